@@ -131,6 +131,11 @@ def test_paper_settings_apply_above_the_quick_budget(made, uci, budget):
     assert ("width" in made[-1]) == (budget == "standard")
 
 
+def test_hmc_is_as_narrow_as_in_the_studies(made, uci):
+    cli("compare kin8nm --models hmc --budget standard")
+    assert made[-1]["width"] == 50 < ppcnb.experiments.paper_settings("hmc", "kin8nm")["width"]
+
+
 def test_repeats_pool_the_splits(made):
     line = f"{COMPARE} --models gp,bbb"
     each = [

@@ -81,14 +81,15 @@ def _source(
         )
     return _table_source(data, y, seeds, ignore, text, **reading)
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #28930668
+# %% ../../nbs/6_guides/67_compare_command.ipynb #f8a636aa
 def _contest(source: Source, names: list[str], budget: str, device: str) -> "Contest":
     from ppcnb.data.datasets import PAPER_DATASETS
     from ppcnb.experiments.contest import run_contest
+    from ppcnb.experiments.protocol import dataset_settings
 
     def make(name: str, seed: int) -> Any:
         tuned = budget != "quick" and source.dataset in PAPER_DATASETS
-        settings = ppcnb.experiments.paper_settings(name, source.dataset) if tuned else {}
+        settings = dataset_settings(name, source.dataset) if tuned else {}
         return make_model(name, budget, seed, device=device, **settings)
 
     with fitting():
