@@ -1,5 +1,7 @@
 """Runs notebooks in a fresh kernel. As a script, stores their outputs: `notebooks.py [NOTEBOOK ...]`."""
 
+import base64
+import io
 import os
 import sys
 import tempfile
@@ -9,8 +11,10 @@ import nbformat
 from forked_kernels import ForkedProvisioner
 from nbclient import NotebookClient
 from nbformat import NotebookNode
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
+LARGE_FIGURE = 100_000  # characters of base64
 
 
 def all_notebooks() -> list[Path]:
@@ -39,6 +43,17 @@ def execute(path: Path) -> NotebookNode:
     return notebook
 
 
+def compact(png: str) -> str:
+    """A large figure in 256 colours, which takes about a third of the space. Both are in base64."""
+    if len(png) < LARGE_FIGURE:
+        return png
+    with Image.open(io.BytesIO(base64.b64decode(png))) as image:
+        # The default method shifts the rarest colours two or three times as far.
+        fewer = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)
+    fewer.save(data := io.BytesIO(), format="png", optimize=True)
+    return base64.b64encode(data.getvalue()).decode()
+
+
 def refresh(path: Path) -> None:
     """Stores fresh outputs, less what would change from run to run."""
     notebook = execute(path)
@@ -49,6 +64,8 @@ def refresh(path: Path) -> None:
             for output in cell.outputs:
                 if "execution_count" in output:
                     output.execution_count = None
+                if "image/png" in output.get("data", {}):
+                    output.data["image/png"] = compact(output.data["image/png"])
     nbformat.write(notebook, path)
 
 
