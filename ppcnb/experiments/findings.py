@@ -6,7 +6,7 @@
 __all__ = ['SPLIT', 'LEADERS', 'comparable', 'mean_xllr', 'best_xll', 'are_ahead', 'agreement_by_split', 'batchmig_leads',
            'rounds_to_match', 'xllr_and_selector_rank', 'rank_agreement_by_split']
 
-# %% ../../nbs/5_experiments/56c_findings.ipynb #32deed01
+# %% ../../nbs/5_experiments/56c_findings.ipynb #8e5d6f95
 from collections.abc import Collection
 
 import numpy as np
@@ -19,6 +19,7 @@ from ppcnb.experiments.summaries import (
     reference_agreement,
     selector_ranks,
     xll_summary,
+    xllr_by_split,
     xllr_summary,
 )
 from ..models.registry import PAPER_MODELS
@@ -89,7 +90,7 @@ def rounds_to_match(rows: pd.DataFrame) -> pd.DataFrame:
     )
     return rounds.groupby("dataset").min()
 
-# %% ../../nbs/5_experiments/56c_findings.ipynb #43000786
+# %% ../../nbs/5_experiments/56c_findings.ipynb #4bb55a70
 def xllr_and_selector_rank(xll: pd.DataFrame, tal: pd.DataFrame, predictor: str = "oracle") -> pd.DataFrame:
     """For each split and model in both studies: `xllr`, and `tal_rank` by the last log likelihood."""
     tal = tal[(tal.part == "selectors") & (tal.predictor == predictor) & tal.selector.isin(xll.model)]
@@ -98,7 +99,7 @@ def xllr_and_selector_rank(xll: pd.DataFrame, tal: pd.DataFrame, predictor: str 
     )
     if xll.empty or complete(tal[tal["round"] == tal["round"].max()], SPLIT, "selector").empty:
         return pd.DataFrame(columns=[*SPLIT, "model", "xllr", "tal_rank"])
-    by_xll = pd.concat(xllr_summary(some).assign(seed=seed) for seed, some in xll.groupby("seed"))
+    by_xll = xllr_by_split(xll).reset_index()
     by_tal = (
         selector_ranks(tal)
         .query("metric == 'log_likelihood'")
