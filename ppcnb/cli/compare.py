@@ -81,15 +81,16 @@ def _source(
         )
     return _table_source(data, y, seeds, ignore, text, **reading)
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #f8a636aa
+# %% ../../nbs/6_guides/67_compare_command.ipynb #a9ccd8f2
 def _contest(source: Source, names: list[str], budget: str, device: str) -> "Contest":
     from ppcnb.data.datasets import PAPER_DATASETS
     from ppcnb.experiments.contest import run_contest
     from ppcnb.experiments.protocol import dataset_settings
 
     def make(name: str, seed: int) -> Any:
-        tuned = budget != "quick" and source.dataset in PAPER_DATASETS
-        settings = dataset_settings(name, source.dataset) if tuned else {}
+        settings = {}
+        if budget != "quick" and source.dataset and source.dataset in PAPER_DATASETS:
+            settings = dataset_settings(name, source.dataset)
         return make_model(name, budget, seed, device=device, **settings)
 
     with fitting():
