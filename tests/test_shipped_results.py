@@ -1,0 +1,98 @@
+"""The shipped studies on real data are whole and agree with each other, and a refitted GP repeats them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ppcnb.data.datasets import PAPER_DATASETS, load_dataset
+from ppcnb.experiments import benchmark, load_results, run_study
+from ppcnb.experiments.blend_selection import SMALL_DATASETS
+from ppcnb.experiments.protocol import RESULTS
+from ppcnb.experiments.shipped import read_references, reference_path
+from ppcnb.experiments.summaries import among
+from ppcnb.experiments.tal_study import ACQUISITIONS, CURVE_PREDICTORS, PREDICTORS
+from ppcnb.models import make_model
+from ppcnb.models.registry import PAPER_MODELS
+
+SEEDS = range(1, 11)
+XLL_SPLITS = [(dataset, seed) for dataset in PAPER_DATASETS for seed in SEEDS]
+TAL_SPLITS = [
+    (dataset, seed) for dataset, seed in XLL_SPLITS if seed <= (5 if dataset in SMALL_DATASETS else 2)
+]
+PAIR = ["dataset", "seed", "reference", "model"]
+
+
+def scores(rows):
+    return among(rows, PAPER_MODELS).set_index(PAIR).xll.sort_index()
+
+
+def is_finite(rows):
+    return np.isfinite(rows.select_dtypes("number")).all(axis=None)
+
+
+def test_the_xll_study_has_every_pair_on_every_split():
+    rows = load_results("xll")
+    pairs = [(reference, model) for reference in PAPER_MODELS for model in PAPER_MODELS]
+    assert list(scores(rows).index) == sorted((*split, *pair) for split in XLL_SPLITS for pair in pairs)
+    assert is_finite(rows) and set(rows.budget) == {"standard"}
+
+
+def test_the_tal_studies_have_every_curve_and_ranking():
+    rows = load_results("tal")
+    lines = [("acquisitions", name, "oracle", "oracle") for name in ACQUISITIONS]
+    lines += [("selectors", "batchmig", name, predictor) for name in PAPER_MODELS for predictor in PREDICTORS]
+    expected = {
+        (*split, *line): list(range(11)) if line[-1] in CURVE_PREDICTORS else [10]
+        for split in TAL_SPLITS
+        for line in lines
+    }
+    keys = ["dataset", "seed", "part", "acquisition", "selector", "predictor"]
+    assert rows.groupby(keys)["round"].agg(sorted).to_dict() == expected
+    assert is_finite(rows)
+    assert set(zip(rows.part, rows.budget)) == {("acquisitions", "standard"), ("selectors", "quick")}
+
+
+def test_the_blend_study_scored_the_shipped_fits():
+    study, blend = scores(load_results("xll")), scores(load_results("blend"))
+    assert blend.index.equals(study.index)
+    assert_allclose(blend, study, atol=1e-6)
+
+
+@pytest.mark.parametrize("newcomer", ["blend", "identity", "laplace"])
+def test_a_newcomer_is_scored_under_every_reference(newcomer):
+    rows = load_results("blend").query("model == @newcomer")
+    found = sorted(zip(rows.dataset, rows.seed, rows.reference))
+    assert found == sorted((*split, name) for split in XLL_SPLITS for name in PAPER_MODELS)
+    assert np.isfinite(rows.xll).all()
+
+
+def test_the_references_are_small():
+    files = list((RESULTS / "references").iterdir())
+    assert len(files) == len(XLL_SPLITS) and sum(path.stat().st_size for path in files) < 10e6
+
+
+@pytest.mark.parametrize("dataset", PAPER_DATASETS)
+def test_the_references_belong_to_the_shipped_rows(uci, dataset):
+    data = load_dataset(dataset)
+    shipped = load_results("xll").groupby(["dataset", "seed", "reference"]).identity_xll.first()
+    for seed in SEEDS:
+        y = data.split(seed).test.y
+        references = read_references(reference_path(RESULTS, dataset, seed), y)
+        found = [references[name].identity_score(y) for name in PAPER_MODELS]
+        assert_allclose(found, shipped[dataset, seed][list(PAPER_MODELS)], atol=1e-5)
+
+
+# The samplers repeat only on one kind of processor, so these two refit Gaussian processes.
+def test_a_refitted_baseline_gets_its_shipped_scores(uci):
+    entry = benchmark(lambda dataset, seed: make_model("gp", "standard", seed), datasets="concrete")
+    found = entry.results.pivot(index=["seed", "reference"], columns="model", values="xll")
+    assert len(found) == len(SEEDS) * len(PAPER_MODELS)
+    assert_allclose(found.yours, found.gp, atol=1e-4)
+
+
+def test_a_rerun_fit_gives_its_shipped_row(uci, tmp_path):
+    run = run_study("xll", tmp_path, datasets="yacht", seeds=[1, 10], models="gp", workers=1, progress=False)
+    both = run.tables["xll"].merge(load_results("xll"), on=PAIR, suffixes=("", "_shipped"))
+    assert len(both) == 2
+    for column in ("xll", "log_likelihood", "rmse"):
+        assert_allclose(both[column], both[f"{column}_shipped"], atol=1e-4)
