@@ -27,7 +27,7 @@ def test_only_the_gp_on_yacht_falls_short_of_the_trial(scores):
         for model, floor in floors.items()
         if scores.loc[dataset, model] < floor - MARGIN
     }
-    assert short <= {("yacht", "gp")}  # a known shortfall, stated with the results
+    assert short <= {("yacht", "gp")}  # a known shortfall, at -1.86
 
 
 def test_the_other_models_keep_up_with_their_relatives(scores):
