@@ -25,10 +25,11 @@ class InThisProcess:
         pass
 
 
+def in_this_process():
+    return mock.patch.object(runner, "start_workers", lambda *arguments: InThisProcess())
+
+
 @contextmanager
 def cheap_studies():
-    with (
-        mock.patch.object(runner, "start_workers", lambda *arguments: InThisProcess()),
-        mock.patch.object(protocol, "budget_settings", lambda *arguments: FEW_STEPS),
-    ):
+    with in_this_process(), mock.patch.object(protocol, "budget_settings", lambda *arguments: FEW_STEPS):
         yield

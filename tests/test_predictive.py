@@ -154,7 +154,7 @@ def test_files_round_trip(tmp_path):
 
 @pytest.mark.parametrize(("name", "n_draws"), [("draws", 3), ("moments", None)])
 def test_stored_files_of_version_1_open(name, n_draws):
-    p = Predictive.load(CASES / f"predictive_v1_{name}.npz")
+    p = Predictive.load(CASES / f"04f273c/predictive_v1_{name}.npz")
     assert p.n_draws == n_draws
     assert_allclose(p.mean, [1, 3])
     assert_allclose(p.cov(), [[1, 3.5], [3.5, 13]])
@@ -210,7 +210,7 @@ def test_bad_files_are_refused(tmp_path, arrays, message):
 
 
 def test_a_file_cut_short_is_refused(tmp_path):
-    whole = (CASES / "predictive_v1_draws.npz").read_bytes()
+    whole = (CASES / "04f273c/predictive_v1_draws.npz").read_bytes()
     for length in range(0, len(whole), 37):
         (tmp_path / "p.npz").write_bytes(whole[:length])
         with pytest.raises(ValueError, match="damaged"):

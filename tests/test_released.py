@@ -1,0 +1,119 @@
+"""What was written against release 04f273c, or stored by it, still works. It made the case files."""
+
+import hashlib
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cheap_studies import in_this_process
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import ppcnb
+from ppcnb.cli.app import app
+from ppcnb.experiments import report, run_study
+from ppcnb.experiments.protocol import RESULTS
+from ppcnb.models import NKN
+from ppcnb.teaching.planted import planted_faults
+
+RELEASE = Path(__file__).parent / "cases" / "04f273c"
+IMPORTS = [line for line in (RELEASE / "imports.txt").read_text().splitlines() if line.startswith("from ")]
+FOUND = json.loads((RELEASE / "results.json").read_text())
+SELECT = "select measured.csv --y strength --pool candidates.csv --id id"
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Works in a copy of the release's files."""
+    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def command(line):
+    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.mark.parametrize("line", IMPORTS, ids=lambda line: line.split()[1])
+def test_imports(line):
+    namespace = {}
+    exec(line, namespace)
+    assert set(line.partition(" import ")[2].split(", ")) <= set(namespace)
+
+
+def test_the_references_are_unchanged():
+    expected = dict(line.split()[::-1] for line in (RELEASE / "references.sha256").read_text().splitlines())
+    found = {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in RESULTS.glob("references/*")
+    }
+    assert found == expected
+
+
+def test_scores_weights_and_picks_are_unchanged():
+    models, y = planted_faults(700, seed=3)[0], np.array(FOUND["y"])
+    del models["shifted mean"]
+    walks = np.random.default_rng(1).normal(size=(40, 700)).cumsum(axis=1) / 20
+    models["draws"] = ppcnb.Predictive.from_samples(walks, noise_var=1)
+    table = pd.DataFrame(FOUND["compare"]).rename_axis("model")
+    assert_frame_equal(ppcnb.compare(models, y).table.iloc[:, : table.shape[1]], table, rtol=0, atol=1e-8)
+    assert_allclose(ppcnb.blend(models, y).weights, list(FOUND["blend"].values()), atol=1e-4)
+    for method, picks in FOUND["picks"].items():
+        assert ppcnb.select(models["true"], range(500), range(500, 700), 8, method).indices.tolist() == picks
+
+
+def test_an_unfinished_run_is_read_and_finished(stored):
+    assert "3 tasks done" in report("run")
+    fits = {path: path.read_bytes() for path in Path("run").glob("*/fit-*")}
+    with in_this_process():
+        run = run_study("xll", "run", datasets="diabetes", seeds=[1, 2], models="gp", budget="quick")
+    assert not run.failures and len(fits) == 6
+    assert all(path.read_bytes() == contents for path, contents in fits.items())
+    assert_allclose(run.tables["xll"].xll, FOUND["run_xll"], atol=1e-8)
+
+
+def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):
+    saved = pd.read_csv("compare/table.csv")
+    scored = command("score compare/gp.npz compare/laplace.npz --observed compare/observed.npy --json")
+    assert_frame_equal(pd.DataFrame(json.loads(scored))[saved.columns], saved, atol=1e-8)
+    command("compare measured.csv --y strength --id id --ignore cost --models gp --out compare")
+    refitted = pd.read_csv("compare/table.csv", index_col="model").log_likelihood["gp"]
+    assert_allclose(refitted, saved.set_index("model").log_likelihood["gp"], atol=1e-4)
+
+
+def test_a_pretrained_state_gives_the_same_posterior():
+    X, y, mean, cov = map(np.array, FOUND["nkn"].values())
+    with np.load(RELEASE / "nkn_state.npz") as state:
+        p = NKN().load_pretrained(state).fit(X[:20], y).predict(X[20:])
+    assert_allclose(p.mean, mean, atol=1e-8)
+    assert_allclose(p.cov(), cov, atol=1e-8)
+
+
+def test_a_picks_workbook_is_read(stored):
+    picks = ppcnb.read_table("picks.xlsx")
+    assert picks.pick.tolist() == [1, 2, 3, 4, 5] and picks.cost.sum() == pytest.approx(78.8)
+    assert set(picks.id) <= set(ppcnb.read_table("candidates.csv").id)
+
+
+@pytest.mark.parametrize(
+    ("options", "saved"),
+    [
+        ("--ignore cost -q 4", "picks.csv"),
+        ("--cost cost --pending picks.xlsx -q 3", "after_pending.csv"),
+        ("--ignore cost --goal max -q 3", "thompson.csv"),
+    ],
+)
+def test_command_lines_pick_the_same_rows(stored, options, saved):
+    found = pd.read_csv(io.StringIO(command(f"{SELECT} {options}")), dtype={"id": str})
+    assert_frame_equal(found, pd.read_csv(saved, dtype={"id": str}), rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["picks.xlsx", "picks.csv"])
+def test_saved_picks_can_be_replaced(stored, name):
+    command(f"{SELECT} --ignore cost -q 2 --out {name}")
+    assert len(ppcnb.read_table(name)) == 2
