@@ -176,7 +176,7 @@ def claimed(folder: RunFolder, study: str, settings: Mapping[str, Any]) -> Itera
             "Results already there are safe. Put that right, and run the same command to carry on."
         ) from error
 
-# %% ../../nbs/5_experiments/50b_folder.ipynb #aa27d8ad
+# %% ../../nbs/5_experiments/50b_folder.ipynb #1a0d9910
 def save_outcome(folder: RunFolder, task: Task, outcome: Outcome, inputs: Mapping[str, str]) -> Record | None:
     """Stores an outcome, and returns the record of a success. `inputs` maps tasks to when they ended."""
     failure, path = folder.path / "failures" / f"{task.name}.txt", folder.path / "tasks" / f"{task.name}.json"
@@ -192,6 +192,7 @@ def save_outcome(folder: RunFolder, task: Task, outcome: Outcome, inputs: Mappin
         "seed": task.seed,
         "settings": plain(task.settings),
         "inputs": dict(inputs),
+        "revision": task.revision,
         "version": outcome.version,
         "finished": datetime.now(UTC).isoformat(),
         "seconds": outcome.seconds,

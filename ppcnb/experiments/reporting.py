@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_error', 'marked', 'beside', 'xll_beside_paper', 'xllr_beside_paper', 'tal_beside_paper', 'report']
 
-# %% ../../nbs/5_experiments/54d_report.ipynb #aa34715d
+# %% ../../nbs/5_experiments/54d_report.ipynb #4c2e132c
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +17,7 @@ from .folder import RunFolder
 from .protocol import paper_table
 from .runner import in_words
 from ppcnb.experiments.summaries import (
+    PROXIES,
     TAL_METRICS,
     acquisition_summary,
     among,
@@ -143,7 +144,7 @@ def _xll_sections(rows: pd.DataFrame) -> Iterator[str]:
     if rows.model.nunique() > 2:
         yield _section("Agreement between references (mean Spearman correlation)", reference_agreement(rows))
 
-# %% ../../nbs/5_experiments/54d_report.ipynb #93f5f755
+# %% ../../nbs/5_experiments/54d_report.ipynb #c418d68f
 def _tal_sections(rows: pd.DataFrame) -> Iterator[str]:
     acquisitions, selectors = (rows[rows.part == part] for part in ("acquisitions", "selectors"))
     if acquisitions.acquisition.nunique() > 1 and "random" in set(acquisitions.acquisition):
@@ -167,7 +168,9 @@ def _tal_sections(rows: pd.DataFrame) -> Iterator[str]:
 
 def _toy_sections(rows: pd.DataFrame) -> Iterator[str]:
     yield from _left_out(rows, ["dim", "seed"], "model")
-    if (table := proxy_agreement(rows)).empty:
+    if (
+        table := proxy_agreement(rows, [*PROXIES, *rows.columns.intersection(["xll_free", "tal_expected"])])
+    ).empty:
         return
     interval = [
         "" if np.isnan(low) else f" [{low:.2f}, {high:.2f}]" for low, high in zip(table.low, table.high)

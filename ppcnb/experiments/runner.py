@@ -25,12 +25,17 @@ from .tasks import Outcome, Task, plain
 from .workers import Workers, start_workers
 from ..support.checks import warn
 
-# %% ../../nbs/5_experiments/52_runner.ipynb #39cc4940
+# %% ../../nbs/5_experiments/52_runner.ipynb #db957610
 def _inputs_of(task: Task, records: Mapping[str, Record]) -> dict[str, str]:
     return {name: records[name]["finished"] for name, _ in task.needs.values() if name in records}
 
 
-def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record]) -> list[Task]:
+def _can_be_revised(task: Task, record: Record, folder: RunFolder) -> bool:
+    kept = (folder.arrays_path(*need).exists() for need in task.needs.values())
+    return record.get("revision", 1) < task.revision and all(kept)
+
+
+def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: RunFolder) -> list[Task]:
     """The tasks that have no record, or whose inputs have changed or are about to."""
     missing: dict[str, Task] = {}
     for task in tasks:
@@ -41,7 +46,12 @@ def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record]) -> list[
                 f"Use another folder, or delete tasks/{task.name}.json to have it done again."
             )
         waiting = any(name in missing for name, _ in task.needs.values())
-        if record is None or waiting or record["inputs"] != _inputs_of(task, records):
+        if (
+            record is None
+            or waiting
+            or record["inputs"] != _inputs_of(task, records)
+            or _can_be_revised(task, record, folder)
+        ):
             missing[task.name] = task
     return list(missing.values())
 
@@ -154,7 +164,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.n_done} tasks done, {self.n_reused} already there, {len(self.failures)} failed)"
 
-# %% ../../nbs/5_experiments/52_runner.ipynb #ebeea68d
+# %% ../../nbs/5_experiments/52_runner.ipynb #24711da4
 def run_tasks(
     study: str,
     tasks: Sequence[Task],
@@ -172,7 +182,7 @@ def run_tasks(
         records = folder.records()
         if others := {record["version"] for record in records.values()} - {ppcnb.__version__}:
             warn(f"The folder has results from ppcnb {min(others)}, and this is {ppcnb.__version__}.")
-        queue = _Queue(folder, records, missing_tasks(tasks, records), pool, progress)
+        queue = _Queue(folder, records, missing_tasks(tasks, records, folder), pool, progress)
         reused = len(tasks) - len(queue.waiting)
         if progress:
             _say(f"{study}: {len(queue.waiting)} tasks to do, {reused} already done")

@@ -134,7 +134,7 @@ def _merged(name: str, new: pd.DataFrame, results: Path) -> pd.DataFrame:
         )
     return in_order(table)
 
-# %% ../../nbs/5_experiments/54b_shipped.ipynb #21e00fc8
+# %% ../../nbs/5_experiments/54b_shipped.ipynb #5cb8c305
 def run_references(folder: RunFolder, dataset: str, seed: int, models: list[str]) -> dict[str, Reference]:
     """The references of one split of an XLL run."""
     return {
@@ -152,7 +152,7 @@ def _commands(study: str, table: pd.DataFrame) -> list[str]:
     for _, rows in table.groupby([c for c in ("part", "dataset", "dim") if c in table]):
         options = {"part": "part", "datasets": "dataset", "dims": "dim", "seeds": "seed", "budget": "budget"}
         if study != "tal":
-            options["models"] = "model"
+            options["models"], rows = "model", rows[rows.model != "oracle"]
         elif (rows.part == "selectors").all():
             options |= {"models": "selector", "predictors": "predictor"}
         flags = [f"--{option} {listed(rows[column])}" for option, column in options.items() if column in rows]

@@ -108,9 +108,9 @@ def acquisition_summary(
     groups = gains.drop(columns=baseline).stack().groupby(["dataset", "acquisition"])
     return groups.agg(gain="mean", se="sem", n_seeds="size").reset_index()
 
-# %% ../../nbs/5_experiments/54c_summaries.ipynb #22fb035f
+# %% ../../nbs/5_experiments/54c_summaries.ipynb #3b40bf06
 PROXIES = ("xll", "xllr", "tal_log_likelihood", "joint_log_likelihood", "log_likelihood")
-_LOWER_IS_BETTER = ("xllr", "rmse", "tal_rmse")
+_LOWER_IS_BETTER = ("xllr", "xllr_free", "kl", "rmse", "tal_rmse")
 
 
 def variant_means(rows: pd.DataFrame) -> pd.DataFrame:

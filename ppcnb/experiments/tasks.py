@@ -40,7 +40,7 @@ def plain(value: Any) -> Any:
     """`value` as it would come back from a JSON file."""
     return json.loads(json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
 
-# %% ../../nbs/5_experiments/50_tasks.ipynb #99cfb55b
+# %% ../../nbs/5_experiments/50_tasks.ipynb #d4857fdd
 @dataclass(frozen=True, eq=False)
 class Task:
     """One call, `function(seed=seed, **settings, **data)`, which returns a `Result`.
@@ -48,6 +48,7 @@ class Task:
     `kind` says what the task does, apart from its seed; tasks of one kind should take about as long.
     `needs` maps a key to (the name of an earlier task, the label of its arrays), and the function gets
     `inputs={key: arrays}`. If the task is `tolerant`, it runs with whichever of its needs were met.
+    A stored result of a lower `revision` lacks some columns, and is computed again if its inputs remain.
     """
 
     kind: str
@@ -57,6 +58,7 @@ class Task:
     data: Mapping[str, Any] = field(default_factory=dict)
     needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     tolerant: bool = False
+    revision: int = 1
 
     @property
     def name(self) -> str:

@@ -52,7 +52,7 @@ def fit_model(
     row |= {"log_likelihood": marginal_log_likelihood(p, y), "rmse": rmse(p, y), "fit_seconds": seconds}
     return Result({"xll_fits": [row | {"diagnostics": json.dumps(plain(fitted.diagnostics))}]}, arrays)
 
-# %% ../../nbs/5_experiments/53b_xll_study.ipynb #5c70895f
+# %% ../../nbs/5_experiments/53b_xll_study.ipynb #1bb47613
 def score_fits(seed: int, dataset: Dataset, budget: str, inputs: Mapping[str, Arrays]) -> Result:
     """Every fit of one split, scored under every one."""
     y = dataset.split(seed).test.y
@@ -63,6 +63,7 @@ def score_fits(seed: int, dataset: Dataset, budget: str, inputs: Mapping[str, Ar
     scores = [
         where
         | {"reference": name, "model": model, "xll": result.matrix.loc[name, model]}
+        | {"xll_free": reference.score(p, y, model, "free")}
         | {"identity_xll": reference.identity_score(y)}
         | {"log_likelihood": marginal_log_likelihood(p, y), "rmse": rmse(p, y), "budget": budget}
         for name, reference in references.items()
@@ -76,7 +77,7 @@ def score_fits(seed: int, dataset: Dataset, budget: str, inputs: Mapping[str, Ar
     ]
     return Result({"xll": scores, "xll_differences": differences})
 
-# %% ../../nbs/5_experiments/53b_xll_study.ipynb #f8df19aa
+# %% ../../nbs/5_experiments/53b_xll_study.ipynb #48de490b
 def fit_name(dataset: str, model: str, seed: int) -> str:
     """The task that fits `model`. Its arrays are labelled "test", "reference" and perhaps "validation"."""
     return f"fit-{dataset}-{model}-{seed}"
@@ -103,5 +104,14 @@ def xll_tasks(
             needs |= {model: (name, "test"), f"{model} as reference": (name, "reference")}
     return [
         *tasks,
-        Task(f"score-{dataset.name}", seed, score_fits, {"budget": budget}, data, needs, tolerant=True),
+        Task(
+            f"score-{dataset.name}",
+            seed,
+            score_fits,
+            {"budget": budget},
+            data,
+            needs,
+            tolerant=True,
+            revision=2,
+        ),
     ]

@@ -30,7 +30,7 @@ def _without_each_group(p: Predictive, members: Positions, groups: int) -> Itera
         scale = inverse_scale(np.maximum(blocks[:, within, within], 0))
         yield blocks * scale[:, :, None] * scale[:, None, :]
 
-# %% ../../nbs/3_xll/37_enough_draws.ipynb #e678da7c
+# %% ../../nbs/3_xll/37_enough_draws.ipynb #20696f91
 def finite_draws_loss(
     candidate: Predictive,
     reference: Predictive,
@@ -38,11 +38,14 @@ def finite_draws_loss(
     batch_size: int = 5,
     batches: str = "top_abs",
     seed: int = 0,
+    *,
+    scale: str = "reference",
 ) -> float:
     """An estimate of how much higher `xll(candidate, reference, y)` would be with unlimited draws.
 
     It is in nats per point, and shrinks in proportion as draws are added. Keep the draws of a Markov chain in
     order, one chain after another. Use a `reference` that is not built from the same draws.
+    The other arguments are as for `xll`.
     """
     y = checked_response(y, {"candidate": candidate, "reference": reference})
     if candidate.n_draws is None or candidate.n_draws < 3:
@@ -50,14 +53,14 @@ def finite_draws_loss(
             f"candidate must come from 3 or more draws, by Predictive.from_samples, but is {candidate}."
         )
     base, groups = Reference.of(reference, batch_size, batches, seed), min(10, candidate.n_draws)
-    score, fewer = base.score(candidate, y), []
+    score, fewer = base.score(candidate, y, scale=scale), []
     for correlations in _without_each_group(candidate, base.batches, groups):
         if np.linalg.eigvalsh(correlations).min() < 1e-12:
             raise ValueError(
                 f"candidate has so few draws ({candidate.n_draws}) that a batch is singular without some of "
                 "them. Add draws, or give the variance of the observation noise as noise_var."
             )
-        fewer.append(base.log_densities(correlations, y).mean())
+        fewer.append(base.batch_scores(correlations, y, scale).mean())
     # A sample covariance has one degree of freedom fewer than draws, and the groups may differ in size.
     freedom = candidate.n_draws - 1
     left_out = np.array([len(group) for group in np.array_split(range(candidate.n_draws), groups)])

@@ -5,40 +5,54 @@
 # %% auto #0
 __all__ = ['pool_comparisons']
 
-# %% ../../nbs/3_xll/34c_pooling.ipynb #b9894722
+# %% ../../nbs/3_xll/34c_pooling.ipynb #8c84cbf6
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .comparison import Comparison, ranked_table
+from ..support.checks import Floats
 
-# %% ../../nbs/3_xll/34c_pooling.ipynb #9fe6929b
+# %% ../../nbs/3_xll/34c_pooling.ipynb #c79385fb
 def pool_comparisons(results: Iterable[Comparison]) -> Comparison:
-    """The mean of comparisons of the same models on several splits of one data set."""
+    """The mean of comparisons of the same models, by the same score, on several splits of one data set."""
     results = list(results) if isinstance(results, Iterable) else []
     if not results or not all(isinstance(result, Comparison) and result.n_splits == 1 for result in results):
         raise ValueError(
             "results must be a list with a comparison for each split, none of them pooled already."
         )
-    first, count = results[0].matrix, len(results)
-    if any(
-        set(r.matrix.columns) != set(first.columns) or set(r.matrix.index) != set(first.index)
-        for r in results
-    ):
-        raise ValueError("The comparisons in results must all have the same models and the same references.")
-    if count == 1:
-        return results[0]
+    if len({(frozenset(r.matrix.columns), frozenset(r.matrix.index), r.scale) for r in results}) > 1:
+        raise ValueError("The comparisons in results must all have the same models, references and scale.")
+    return results[0] if len(results) == 1 else _pooled(results)
+
+
+def _pooled(results: list[Comparison]) -> Comparison:
+    first, count = results[0], len(results)
+    models = first.matrix.columns
 
     def mean(frames: list[pd.DataFrame], rows: pd.Index) -> pd.DataFrame:
         columns = frames[0].columns
         return pd.DataFrame(np.mean([frame.loc[rows, columns] for frame in frames], axis=0), rows, columns)
 
-    models = first.columns
-    xlls = np.array([result.table["xll"].loc[models] for result in results])
-    between = np.var(xlls[:, :, None] - xlls[:, None, :], axis=0, ddof=1)
-    within = mean([result.standard_errors**2 for result in results], models)
-    errors = (within.clip(lower=between) / count) ** 0.5
+    def error(differences: list[Any], errors: list[Any]) -> Floats:
+        return np.sqrt(
+            np.maximum(np.var(differences, axis=0, ddof=1), np.mean(np.square(errors), axis=0)) / count
+        )
+
+    gains = [result.table["xll_gain"].loc[models].to_numpy() for result in results]
+    within = [result.standard_errors.loc[models, models] for result in results]
+    errors = pd.DataFrame(error([gain[:, None] - gain for gain in gains], within), models, models)
     scores = mean([result.table.drop(columns=["gap", "gap_se"]) for result in results], models)
-    matrix = mean([result.matrix for result in results], first.index)
-    return Comparison(matrix, ranked_table(scores, errors), errors, n_splits=count)
+    own = [result.gain_errors[models] for result in results if result.gain_errors is not None]
+    others = [result.other for result in results if result.other is not None]
+    return Comparison(
+        mean([result.matrix for result in results], first.matrix.index),
+        ranked_table(scores, errors),
+        errors,
+        count,
+        first.scale,
+        pd.Series(error(gains, own), models) if len(own) == count else None,
+        _pooled(others) if len(others) == count else None,
+    )

@@ -5,22 +5,22 @@
 # %% auto #0
 __all__ = ['plot_comparison']
 
-# %% ../../nbs/3_xll/34b_plot.ipynb #2165a3ac
+# %% ../../nbs/3_xll/34b_plot.ipynb #4c6899b4
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..metrics.comparison import Z_95, Comparison, clearly_behind
+from ..metrics.comparison import SCORE_NAMES, Z_95, Comparison, clearly_behind
 from .figures import NotebookFigure
 from .palette import colour
 
-# %% ../../nbs/3_xll/34b_plot.ipynb #7d18020a
+# %% ../../nbs/3_xll/34b_plot.ipynb #906c6da3
 def _labels(names: pd.Index) -> list[str]:
     return [str(name).replace("$", r"\$") for name in names]  # two dollar signs would start a formula
 
 
-def _draw_gaps(ax: Axes, table: pd.DataFrame) -> None:
+def _draw_gaps(ax: Axes, table: pd.DataFrame, score: str) -> None:
     ax.axvline(0, color="0.6", linewidth=0.8)
     for place, ((name, row), behind) in enumerate(zip(table.iterrows(), clearly_behind(table))):
         shade = colour(name)
@@ -35,7 +35,9 @@ def _draw_gaps(ax: Axes, table: pd.DataFrame) -> None:
             capsize=3,
         )
     ax.set_yticks(range(len(table)), _labels(table.index))
-    ax.set(xlabel="XLL behind the best (nats per point)", title="Gap and 95% interval (hollow: may be 0)")
+    ax.set(
+        xlabel=f"{score} behind the best (nats per point)", title="Gap and 95% interval (hollow: may be 0)"
+    )
     ax.locator_params(axis="x", nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
 
@@ -53,13 +55,13 @@ def _draw_references(ax: Axes, matrix: pd.DataFrame) -> None:
     ax.tick_params(axis="y", left=False)
     ax.set(xlabel="reference", title="Gap under each reference")
 
-# %% ../../nbs/3_xll/34b_plot.ipynb #a981fbc4
+# %% ../../nbs/3_xll/34b_plot.ipynb #7e69d2c5
 def plot_comparison(result: Comparison) -> Figure:
     """Each model's gap to the best, overall and under each reference."""
     n_references, n_models = result.matrix.shape
     widths = [4.0, max(2.4, 0.55 * n_references)]
     figure = NotebookFigure(figsize=(sum(widths) + 1, 1.5 + 0.35 * n_models), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=widths)
-    _draw_gaps(left, result.table)
+    _draw_gaps(left, result.table, SCORE_NAMES[result.scale])
     _draw_references(right, result.matrix[result.table.index])
     return figure
