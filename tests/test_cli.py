@@ -147,6 +147,38 @@ def test_repeats_pool_the_splits(made):
     assert {row["model"]: row["xll"] for row in json.loads(second.stdout)} == pytest.approx(each[1])
 
 
+def test_folds_test_every_row_once_and_the_verdict_starts_with_accuracy(made, tables):
+    said = " ".join(cli(f"{COMPARE} --models gp,hmc --folds 3 --out out").stdout.split())
+    observed = np.concatenate([np.load(f"out/fold-{k}/observed.npy") for k in (1, 2, 3)])
+    assert sorted(observed) == sorted(tables.y)
+    saved = [ppcnb.Predictive.load(f"out/fold-{k}/gp.npz") for k in (1, 2, 3)]
+    errors = observed - np.concatenate([p.mean for p in saved])
+    held = np.abs(errors) < 1.96 * np.sqrt(np.concatenate([p.var + p.noise_var for p in saved]))
+    assert f"gp predicts best: its typical error (RMSE) is {np.sqrt(np.mean(errors**2)):.3g}," in said
+    assert f"held for {held.mean():.0%} of 15 test" in said
+    assert said.index("predicts best") < said.index("highest XLL")
+
+
+@pytest.mark.parametrize("option", ["", "--folds 5"])
+def test_repeated_readings_do_not_flatter_a_model(option):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 3)).repeat(5, axis=0), rng.normal(size=30).repeat(5) + rng.normal(0, 0.2, 150)
+    pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv("readings.csv", index=False)
+    said = " ".join(cli(f"compare readings.csv --y y --models gp {option}").stdout.split())
+    error, guess = map(
+        float, re.search(r"is ([\d.]+), where guessing the mean gives ([\d.]+),", said).groups()
+    )
+    assert error > 0.85 * guess and "do not show that it beats that guess" in said
+
+
+def test_both_commands_rank_by_the_scale_free_score(made):
+    fitted = strict_json(cli(f"{COMPARE} --models gp,hmc --scale free --json --out out").stdout)
+    assert all(row["xll"] == row["free_gain"] for row in fitted)
+    scored = cli("score out/gp.npz out/hmc.npz --observed out/observed.npy --scale free --json")
+    pd.testing.assert_frame_equal(pd.DataFrame(strict_json(scored.stdout)), pd.DataFrame(fitted))
+    assert "highest scale-free XLL" in Path("out/report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("error", [FitError("Diverged."), RuntimeError("Diverged.\nMore")])
 def test_one_failing_model_loses_no_other(made, error):
     made.broken = {"bbb": error}
@@ -180,6 +212,9 @@ def test_most_rows_train_and_svgp_takes_over(made, monkeypatch):
         ("compare --models gp,forest", "'forest' is not a model"),
         ("compare --models ,", "is not a model"),
         ("compare --repeats 0", "--repeats"),
+        ("compare --folds 3", "for table files"),
+        (f"{COMPARE} --folds 4", "at most 3 folds"),
+        (f"{COMPARE} --folds 2 --repeats 2", "not both"),
         ("compare --seed -1", "--seed"),
         ("compare --y y", "for table files"),
         ("compare --device abacus", "abacus"),

@@ -114,10 +114,10 @@ def test_a_reference_reveals_correlations_that_were_missed():
 
 
 def test_faint_correlations_that_are_absent_are_not_called_too_weak():
-    features = np.eye(100)[np.arange(1500) % 100]
-    faint = Predictive.from_moments(np.zeros(1500), 0.045 * features @ features.T, noise_var=1)
-    independent = np.random.default_rng(0).normal(size=1500)
-    result = correlation_reliability(faint, independent, batch_size=15, n_simulations=100)
+    features = np.eye(100)[np.arange(2000) % 100]
+    faint = Predictive.from_moments(np.zeros(2000), 0.045 * features @ features.T, noise_var=1)
+    independent = np.random.default_rng(0).normal(size=2000)
+    result = correlation_reliability(faint, independent, batch_size=20, n_simulations=100)
     assert result.verdict in ("too strong", "wrong pattern")
 
 

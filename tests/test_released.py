@@ -75,6 +75,14 @@ def test_an_unfinished_run_is_read_and_finished(stored):
     assert not run.failures and len(fits) == 6
     assert all(path.read_bytes() == contents for path, contents in fits.items())
     assert_allclose(run.tables["xll"].xll, FOUND["run_xll"], atol=1e-8)
+    assert run.tables["xll"].xll_free.notna().all()
+
+
+def test_scores_whose_predictions_were_deleted_are_kept(stored):
+    shutil.rmtree("run/arrays")
+    with in_this_process():
+        run = run_study("xll", "run", datasets="diabetes", seeds=1, models="gp", budget="quick")
+    assert not run.failures and run.tables["xll"].xll.tolist() == FOUND["run_xll"][:1]
 
 
 def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):

@@ -144,9 +144,10 @@ def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_pat
 def test_the_toy_study_scores_every_variant(tmp_path, results):
     run = run_study("toy", tmp_path / "toy", seeds=1, dims=3, budget="quick", progress=False)
     rows, baselines = run.tables["toy"], run.tables["toy_baselines"].set_index("model")
-    assert not run.failures and len(rows) == 42 and rows.notna().all(axis=None)
+    assert not run.failures and len(rows) == 45 and rows.notna().all(axis=None)
     assert_allclose(rows.xll, rows[[f"xll_under_{model}" for model in PAPER_MODELS]].mean(axis=1))
-    assert_allclose(rows.xllr.mean(), 41 / 2)
+    assert_allclose(rows.xllr.mean(), 44 / 2)
+    assert rows.set_index("variant").kl.idxmin() == "true" and rows.kl.min() > -1e-12
     assert baselines.xll_under_oracle["oracle"] > baselines.xll_under_oracle["identity"]
     by_variant = rows.groupby("variant").metacorrelation.mean()
     assert by_variant["long-3"] < by_variant["long-30"] < by_variant["long-200"]

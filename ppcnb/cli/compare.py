@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'compare']
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #39a4e57a
+# %% ../../nbs/6_guides/67_compare_command.ipynb #39b86ee9
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from ppcnb.cli.console import (
     model_names,
     reading_options,
     say,
+    scale_option,
 )
 from ..models.registry import PAPER_MODELS, make_model
 from ..support.atomic import atomic_write
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from ppcnb.data.splits import Split
     from ppcnb.experiments.contest import Contest
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #99cfb55b
+# %% ../../nbs/6_guides/67_compare_command.ipynb #b47cc6a0
 @dataclass(frozen=True, eq=False)
 class Source:
     """The splits by seed. `dataset` is None for a user's table."""
@@ -40,49 +41,49 @@ class Source:
     splits: dict[int, "Split"]
     dataset: str | None
     notes: list[str]
-
-
-def _named_source(name: str, seeds: range) -> Source:
-    dataset = ppcnb.load_dataset(name)
-    notes = [f"The data set is {name} ({dataset.credit}), split as in the paper. {dataset.caveat}".strip()]
-    return Source({seed: dataset.split(seed) for seed in seeds}, name, notes)
-
-
-def _table_source(
-    path: str, y: str | None, seeds: range, ignore: list[str], text: Sequence[str], **reading: Any
-) -> Source:
-    from ppcnb.data.encoding import read_measurements
-    from ppcnb.data.tables import open_table
-    from ppcnb.experiments.contest import MIN_ROWS, user_split
-
-    table = open_table(path, **reading)
-    if y is None:
-        raise ValueError(f"Name the response with --y. The columns of {path} are {', '.join(table.columns)}.")
-    measured = read_measurements(table, y, ignore, text, MIN_ROWS)
-    return Source({seed: user_split(measured.X, measured.y, seed) for seed in seeds}, None, [str(measured)])
+    folded: bool = False
 
 
 def _source(
-    data: str, y: str | None, seeds: range, ignore: list[str], text: Sequence[str], **reading: Any
+    data: str,
+    y: str | None,
+    seeds: range,
+    folds: int | None,
+    ignore: list[str],
+    text: Sequence[str],
+    **reading: Any,
 ) -> Source:
     from ppcnb.data.datasets import DATASET_NAMES
+    from ppcnb.data.encoding import read_measurements
     from ppcnb.data.grids import split_sheet
+    from ppcnb.data.tables import open_table
+    from ppcnb.experiments.contest import MIN_ROWS, user_folds, user_split
 
     file = split_sheet(data)[0]
     if data in DATASET_NAMES and not (y and file.is_file()):
-        if y or ignore or text:
+        if y or ignore or text or folds:
             raise ValueError(
-                f"{data} is a named data set. --y, --id, --ignore and --text are for table files."
+                f"{data} is a named data set. --y, --id, --ignore, --text and --folds are for table files."
             )
-        return _named_source(data, seeds)
+        dataset = ppcnb.load_dataset(data)
+        note = f"The data set is {data} ({dataset.credit}), split as in the paper. {dataset.caveat}"
+        return Source({seed: dataset.split(seed) for seed in seeds}, data, [note.strip()])
     if not file.exists():
         raise ValueError(
             f"{data!r} is neither a file nor a data set. The data sets are {', '.join(DATASET_NAMES)}."
         )
-    return _table_source(data, y, seeds, ignore, text, **reading)
+    if folds and len(seeds) > 1:
+        raise ValueError("Give --folds or --repeats, not both: the folds test every row already.")
+    table = open_table(data, **reading)
+    if y is None:
+        raise ValueError(f"Name the response with --y. The columns of {data} are {', '.join(table.columns)}.")
+    measured = read_measurements(table, y, ignore, text, MIN_ROWS)
+    if folds:
+        return Source(user_folds(measured.X, measured.y, folds, seeds[0]), None, [str(measured)], folded=True)
+    return Source({seed: user_split(measured.X, measured.y, seed) for seed in seeds}, None, [str(measured)])
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #a9ccd8f2
-def _contest(source: Source, names: list[str], budget: str, device: str) -> "Contest":
+# %% ../../nbs/6_guides/67_compare_command.ipynb #6ee132c1
+def _contest(source: Source, names: list[str], budget: str, device: str, scale: str) -> "Contest":
     from ppcnb.data.datasets import PAPER_DATASETS
     from ppcnb.experiments.contest import run_contest
     from ppcnb.experiments.protocol import dataset_settings
@@ -94,10 +95,12 @@ def _contest(source: Source, names: list[str], budget: str, device: str) -> "Con
         return make_model(name, budget, seed, device=device, **settings)
 
     with fitting():
-        return run_contest(source.splits, names, make, say)
+        return run_contest(source.splits, names, make, say, scale, with_accuracy=source.dataset is None)
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #434cca4f
+# %% ../../nbs/6_guides/67_compare_command.ipynb #27bf2ab9
 def _split_folders(out: Path, source: Source) -> dict[int, Path]:
+    if source.folded:
+        return {seed: out / f"fold-{number}" for number, seed in enumerate(source.splits, 1)}
     return {seed: out / f"seed-{seed}" if len(source.splits) > 1 else out for seed in source.splits}
 
 
@@ -129,12 +132,12 @@ def _save(out: Path, source: Source, contest: "Contest", settings: dict[str, Any
         file.write(json.dumps(record, indent=2).encode())
     title = f"Predictive correlations on {Path(settings['data']).name}"
     save_ranking(out, contest.comparison, title, notes + collected_warnings())
-    stale = sorted({*out.glob("*.npz"), *out.glob("seed-*/*.npz")} - written)
+    stale = sorted({*out.glob("*.npz"), *out.glob("seed-*/*.npz"), *out.glob("fold-*/*.npz")} - written)
     if stale:
         warn(f"{out} also holds predictions that are not from this run, such as {stale[0]}.")
     say(f"Saved in {out}. Open {out / 'report.html'}.")
 
-# %% ../../nbs/6_guides/67_compare_command.ipynb #4e10e6f7
+# %% ../../nbs/6_guides/67_compare_command.ipynb #0a87fe1a
 @click.command()
 @click.argument("data", default="diabetes")
 @click.option("--y", metavar="COLUMN", help="The response, if DATA is a table.")
@@ -142,6 +145,10 @@ def _save(out: Path, source: Source, contest: "Contest", settings: dict[str, Any
     "--models", metavar="A,B", default=",".join(PAPER_MODELS), callback=model_names, help="Whom to fit."
 )
 @click.option("--repeats", type=click.IntRange(1, 1000), metavar="K", default=1, help="Splits to pool.")
+@click.option(
+    "--folds", type=click.IntRange(2), metavar="K", help="Test every row of a table once, in K folds."
+)
+@scale_option
 @click.option(
     "--out", type=click.Path(path_type=Path), metavar="DIR", help="Save the results and a report here."
 )
@@ -151,36 +158,47 @@ def _save(out: Path, source: Source, contest: "Contest", settings: dict[str, Any
 @reading_options
 def compare(
     data: str, y: str | None, models: list[str], repeats: int, out: Path | None, as_json: bool,
-    budget: str, seed: int, device: str, id_name: str | None, ignore: Sequence[str], **reading: Any,
+    folds: int | None, scale: str, budget: str, seed: int, device: str, id_name: str | None,
+    ignore: Sequence[str], **reading: Any,
 ) -> None:  # fmt: skip
     """Fit models and rank them by their predictive correlations.
 
-    DATA is a CSV, TSV or xlsx file, or one of diabetes (the default), boston, concrete, energy, wine, yacht,
-    kin8nm, naval and power.
+    DATA is a CSV, TSV or xlsx file, or one of diabetes (the default), friedman, boston, concrete, energy,
+    wine, yacht, kin8nm, naval and power.
     """
     from ppcnb.cli.ranking import print_ranking
     from ppcnb.experiments.contest import sized_models
 
-    source = _source(data, y, range(seed, seed + repeats), [*ignore, *filter(None, [id_name])], **reading)
+    source = _source(
+        data, y, range(seed, seed + repeats), folds, [*ignore, *filter(None, [id_name])], **reading
+    )
     split = source.splits[seed]
     names = models if source.dataset else sized_models(models, len(split.train))
     if out:
         _check_folder(out, source, names, [] if source.dataset else [data])
     seeds = f"seed {seed}" if repeats == 1 else f"seeds {seed} to {seed + repeats - 1}"
     sizes = f"{len(split.train):,} training, {len(split.pool):,} validation and {len(split.test):,} test rows"
+    if folds:
+        sizes = f"Every row is tested once, in {folds} folds; the first has {sizes}"
     notes = [*source.notes, f"{sizes}; {seeds}; {budget} budget."]
     for note in notes:
         say(note)
-    if len(split.test) < 20:
+    if (tested := sum(len(each.test) for each in source.splits.values()) if folds else len(split.test)) < 20:
         warn(
-            f"{len(split.test)} test rows are too few to rank models firmly. "
-            "--repeats steadies the ranking a little."
+            f"{tested} test rows are too few to rank models firmly."
+            + ("" if folds else " --folds 3 tests every row.")
         )
-    contest = _contest(source, names, budget, device)
+    contest = _contest(source, names, budget, device, scale)
     try:
         print_ranking(contest.comparison, as_json)
     finally:  # a closed pipe must not cost the files
         if out:
             settings = {"data": data, "y": y, "models": names, "budget": budget, "seeds": list(source.splits)}
-            _save(out, source, contest, settings | {"id": id_name, "ignore": ignore, **reading}, notes)
+            _save(
+                out,
+                source,
+                contest,
+                settings | {"folds": folds, "scale": scale, "id": id_name, "ignore": ignore, **reading},
+                notes,
+            )
     click.get_current_context().exit(1 if contest.failures else 0)

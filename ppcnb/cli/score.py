@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['name_files', 'read_observed', 'score']
 
-# %% ../../nbs/6_guides/67b_score_command.ipynb #ed9f4b8f
+# %% ../../nbs/6_guides/67b_score_command.ipynb #c4051660
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import click
 import numpy as np
 
-from .console import collected_warnings, reading_options, say
+from .console import collected_warnings, reading_options, say, scale_option
 from ..predictive import Predictive
 from ..support.checks import Floats, as_vector
 
@@ -62,7 +62,7 @@ def read_observed(path: str, y: str | None, **reading: Any) -> Floats:
         )
     return complete_values(table, table.column(y or next(iter(table.columns))))
 
-# %% ../../nbs/6_guides/67b_score_command.ipynb #4e10e6f7
+# %% ../../nbs/6_guides/67b_score_command.ipynb #20544fbf
 @click.command()
 @click.argument(
     "files",
@@ -79,9 +79,16 @@ def read_observed(path: str, y: str | None, **reading: Any) -> Floats:
     "--out", type=click.Path(path_type=Path), metavar="DIR", help="Save the table, a figure and a report."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the table as JSON.")
+@scale_option
 @reading_options
 def score(
-    files: Sequence[Path], observed: str, y: str | None, out: Path | None, as_json: bool, **reading: Any
+    files: Sequence[Path],
+    observed: str,
+    y: str | None,
+    out: Path | None,
+    as_json: bool,
+    scale: str,
+    **reading: Any,
 ) -> None:
     """Rank saved predictions by their correlations.
 
@@ -94,7 +101,9 @@ def score(
     if out:
         check_outputs([out / name for name in RANKING_FILES], [*files, observed])
     values = read_observed(observed, y, **reading)
-    result = compare({name: Predictive.load(path) for name, path in name_files(files).items()}, values)
+    result = compare(
+        {name: Predictive.load(path) for name, path in name_files(files).items()}, values, scale=scale
+    )
     print_ranking(result, as_json)
     if out:
         note = f"Saved predictions were scored on the {len(values):,} values in {Path(observed).name}."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['folds', 'competitive', 'Choice', 'choose_model']
 
-# %% ../../nbs/6_guides/65b_choosing.ipynb #e2305ead
+# %% ../../nbs/6_guides/65b_choosing.ipynb #a903be3f
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,13 +15,13 @@ from scipy.stats import norm
 
 from ..data.encoding import standardised
 from ..data.splits import Split, split_at
-from .contest import MAX_HELD_OUT, MIN_ROWS, Maker, predict_splits
+from .contest import MAX_HELD_OUT, MIN_ROWS, Maker, fold_rows, predict_splits
 from ..metrics.comparison import xll_matrix
 from ..metrics.cross_normalised import Reference
 from ..predictive import Predictive
 from ..support.checks import Floats
 
-# %% ../../nbs/6_guides/65b_choosing.ipynb #1f1d7f3b
+# %% ../../nbs/6_guides/65b_choosing.ipynb #cc441805
 def folds(X: Floats, y: Floats, seed: int) -> dict[int, Split]:
     """Splits whose test sets share no row, each under a seed of its own."""
     if len(y) < MIN_ROWS:
@@ -29,9 +29,13 @@ def folds(X: Floats, y: Floats, seed: int) -> dict[int, Split]:
             f"Choosing a model needs at least {MIN_ROWS} measured rows, and there are {len(y)}. "
             "Use --model gp."
         )
-    order = np.random.default_rng(seed).permutation(len(y))
-    tests = [test[:MAX_HELD_OUT] for test in np.array_split(order, min(5, len(y) // 5))]
-    splits = {seed + k: split_at(X, y, np.setdiff1d(order, test), [], test) for k, test in enumerate(tests)}
+    tests = [
+        test[:MAX_HELD_OUT] for test in fold_rows(X, min(5, len(y) // 5), seed) if 5 <= len(test) < len(y)
+    ]
+    everything = np.arange(len(y))
+    splits = {
+        seed + k: split_at(X, y, np.setdiff1d(everything, test), [], test) for k, test in enumerate(tests)
+    }
     return {k: split for k, split in splits.items() if np.ptp(split.train.y) > 0}
 
 # %% ../../nbs/6_guides/65b_choosing.ipynb #086890ea

@@ -85,7 +85,7 @@ def fit_family(seed: int, dim: int, model: str, fits: Mapping[str, Mapping[str, 
         draws[effort] = _draws(p, max(EFFORTS[effort].draws), len(fits) * seed + number).astype(np.float32)
     return Result(arrays={"draws": draws})
 
-# %% ../../nbs/5_experiments/53d_toy_study.ipynb #eaa06036
+# %% ../../nbs/5_experiments/53d_toy_study.ipynb #d36b0050
 def tal_scores(p: Predictive, split: Split, method: str = "batchmig", seed: int = 0) -> Row:
     """The oracle's test scores after `p`, a prediction of the pool and then the test set, has picked."""
     pool, test = slice(len(split.pool)), slice(len(split.pool), None)
@@ -95,7 +95,7 @@ def tal_scores(p: Predictive, split: Split, method: str = "batchmig", seed: int 
     return {
         "tal_log_likelihood": marginal_log_likelihood(after, split.test.y),
         "tal_rmse": rmse(after, split.test.y),
-        "tal_expected": -0.5 * np.log(2 * np.pi * np.e * (after.var + after.noise_var)).mean(),
+        "tal_expected": -0.5 * (1 + np.log(2 * np.pi * (after.var + after.noise_var)).mean()),
     }
 
 

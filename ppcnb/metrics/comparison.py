@@ -126,7 +126,15 @@ def _disagreement(paper: "Comparison", free: "Comparison") -> list[str]:
             ]
     return []
 
-# %% ../../nbs/3_xll/34_compare.ipynb #59106dc8
+# %% ../../nbs/3_xll/34_compare.ipynb #7c174d79
+def _harm(table: pd.DataFrame, errors: pd.Series | None) -> list[str]:
+    reach = np.inf if errors is None else Z_95 * errors.loc[table.index]
+    harmful = table.index[(table["free_gain"] + reach < -ROUNDING) & (table["xll_gain"] < 0)]
+    return (
+        [f"Having no correlations at all would score higher than {listed(harmful)}."] if len(harmful) else []
+    )
+
+# %% ../../nbs/3_xll/34_compare.ipynb #15dfa88c
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What `compare` found. Printing it shows the table and the verdict.
@@ -161,14 +169,11 @@ class Comparison:
         if self.scale == "reference":
             sentences += _domination(self.matrix)
         if self.other is not None:
-            sentences += _disagreement(*((self.other, self) if self.scale == "free" else (self, self.other)))
-        if self.gain_errors is not None:
-            below = self.table["xll_gain"] + Z_95 * self.gain_errors[self.table.index] < -ROUNDING
-            if len(harmful := self.table.index[below & (self.table["free_gain"] < 0)]):
-                sentences.append(f"Having no correlations at all would score higher than {listed(harmful)}.")
+            paper, free = (self.other, self) if self.scale == "free" else (self, self.other)
+            sentences += _disagreement(paper, free) + _harm(self.table, free.gain_errors)
         if self.n_splits > 1:
             sentences.append(
-                f"The errors cover chance in the test responses and in the choice of {self.n_splits} splits. "
+                f"The errors cover chance in the test responses and between the {self.n_splits} splits. "
                 "The splits share rows, so the errors understate how far a fresh data set would differ."
             )
         elif len(self.table) > 1:
