@@ -6,7 +6,7 @@
 __all__ = ['EXACT_POINTS', 'PROBES', 'SIMULATIONS', 'CHOLESKY_POINTS', 'ScoreForm', 'score_form', 'correlation_times',
            'trace_probes', 'gaussian_covariances', 'StandIn', 'simulated_residuals', 'free_scores_of', 'PairedErrors']
 
-# %% ../../nbs/3_xll/33_standard_errors.ipynb #807f5bf6
+# %% ../../nbs/3_xll/33_standard_errors.ipynb #4934c373
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from scipy import sparse
 
 from .batches import strips
 from .cross_normalised import Reference, batch_correlations, checked_scale
-from ..predictive import Predictive
+from ..predictive import Predictive, with_strength
 from ..support.checks import Floats, Positions
 
 # %% ../../nbs/3_xll/33_standard_errors.ipynb #7d794702
@@ -142,7 +142,7 @@ def free_scores_of(responses: Floats, precisions: Floats, references: Sequence[R
             total += np.log(squares / (u * u).sum(axis=1, keepdims=True)).sum(axis=0).T
     return -0.5 * total / (responses.shape[1] * len(references))
 
-# %% ../../nbs/3_xll/33_standard_errors.ipynb #738ba113
+# %% ../../nbs/3_xll/33_standard_errors.ipynb #12d9d76b
 class PairedErrors:
     """Standard errors of the differences in score between `predictions`, averaged over `references`."""
 
@@ -158,6 +158,9 @@ class PairedErrors:
         *self.forms, self._identity = (score_form(each, references) for each in self._precisions)
         self._stand_ins = [
             StandIn(p, each, batches) for p, each in zip(predictions.values(), self._precisions)
+        ]
+        self._stand_ins += [
+            StandIn(with_strength(p, 1e-9), self._precisions[-1], batches) for p in predictions.values()
         ]
         self._references, self._seed = references, seed
         self._terms: dict[int, Floats] = {}
@@ -179,6 +182,8 @@ class PairedErrors:
         """As `given`, with a last row and column for a model that has no correlations."""
         free = checked_scale(scale, self._precisions.shape[-1]) == "free"
         spread, cumulant, skill = np.transpose([stand_in.fit(y) for stand_in in self._stand_ins])
+        uncorrelated = skill[len(self.forms) :]  # a view; only the best of these may stand in
+        uncorrelated[np.arange(len(uncorrelated)) != (uncorrelated.argmax() if free else -1)] = -np.inf
         weights = np.exp(len(y) / 2 * (skill - skill.max()))
         weights[weights < 1e-3] = 0
         covariance = np.zeros((len(self._precisions), len(self._precisions)))
