@@ -26,6 +26,7 @@ lab: .venv/.dev
 	$(BIN)/jupyter lab nbs
 
 export: .venv/.dev
+	find ppcnb -name '*.py' -delete
 	$(BIN)/nbdev-export
 	$(BIN)/python tools/readme.py
 

@@ -29,25 +29,21 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - section: Foundations
-        contents: 0_foundations/*.ipynb
-      - section: Models
-        contents: 1_models/*.ipynb
-      - section: Metacorrelations
-        contents: 2_metacorrelations/*.ipynb
-      - section: Cross-normalised log likelihood
-        contents: 3_xll/*.ipynb
-      - section: Choosing what to measure
-        contents: 4_tal/*.ipynb
-      - section: Running studies
-        contents: 5_experiments/5[0-7]*.ipynb
-      - section: Results
-        contents: 5_experiments/5[89]*.ipynb
-      - section: Guides
-        contents: 6_guides/6[0239]_*.ipynb
-      - section: Inside the adapters and commands
-        contents: 6_guides/6[145678]*.ipynb
-      - section: Reference
-        contents: 7_reference/[67]*.ipynb
-      - section: Supporting code
-        contents: 7_reference/8*.ipynb
+      - section: 0. Foundations
+        contents: 0_foundations
+      - section: 1. Models
+        contents: 1_models
+      - section: 2. Metacorrelations
+        contents: 2_metacorrelations
+      - section: 3. Scoring correlations
+        contents: 3_xll
+      - section: 4. Choosing what to measure
+        contents: 4_tal
+      - section: 5. Studies and results
+        contents: 5_experiments
+      - section: 6. Guides and reference
+        contents: 6_guides
+      - section: 7. Inside the tools
+        contents: 7_tools
+      - section: 8. Internals
+        contents: 8_internals

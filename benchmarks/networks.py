@@ -11,8 +11,7 @@ from torch import nn
 
 import ppcnb
 from ppcnb.models import HMC, Ensemble
-from ppcnb.models.fused import make_stack
-from ppcnb.models.network import Architecture, TorchStack, losses
+from ppcnb.models.network import Architecture, TorchStack, losses, make_stack
 
 
 def standardised(name: str) -> tuple[torch.Tensor, torch.Tensor]:

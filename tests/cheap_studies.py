@@ -5,8 +5,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from unittest import mock
 
-from ppcnb.experiments import protocol, runner
-from ppcnb.experiments.tasks import execute
+from ppcnb.experiments import protocol
+from ppcnb.runner import queue as runner
+from ppcnb.runner.tasks import execute
 
 FEW_STEPS = {"steps": 8}
 

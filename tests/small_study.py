@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from ppcnb.experiments.tasks import Result, Task
+from ppcnb.runner.tasks import Result, Task
 from ppcnb.support.checks import warn
 
 

@@ -22,7 +22,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, PowerTransformer,
 
 import ppcnb
 from ppcnb import adapt
-from ppcnb.adapters import conditioned
+from ppcnb import posterior as conditioned
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(40, 3)), rng.normal(size=(15, 3))

@@ -13,10 +13,9 @@ from sklearn.linear_model import Ridge
 from ppcnb import Predictive, select
 from ppcnb.models.oracle import Oracle
 from ppcnb.predictive import rescaled
-from ppcnb.tal.optimisation import knowledge_gradient, maximise
+from ppcnb.tal.optimisation import knowledge_gradient, maximise, thompson, without_correlations
 from ppcnb.tal.spending import spend
 from ppcnb.tal.summaries import sparse_mean, summarise
-from ppcnb.tal.thompson import thompson, without_correlations
 
 seeds = st.integers(0, 10_000)
 

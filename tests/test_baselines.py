@@ -1,8 +1,12 @@
-"""The shipped fits are strong enough to be baselines."""
+"""The models, as they are now and as they were shipped, are strong enough to be baselines."""
 
+import numpy as np
 import pytest
 
+from ppcnb import load_dataset
 from ppcnb.experiments import load_results
+from ppcnb.metrics.cross_normalised import marginal_log_likelihood
+from ppcnb.models import make_model
 
 # Mean marginal test log likelihoods that independent, rougher implementations reached on seeds 1 to 3.
 TRIAL = {
@@ -20,14 +24,34 @@ def scores():
     return fits.pivot_table(index="dataset", columns="model", values="log_likelihood")
 
 
-def test_only_the_gp_on_yacht_falls_short_of_the_trial(scores):
-    short = {
-        (dataset, model)
-        for dataset, floors in TRIAL.items()
-        for model, floor in floors.items()
-        if scores.loc[dataset, model] < floor - MARGIN
-    }
-    assert short <= {("yacht", "gp")}  # a known shortfall, at -1.86
+def floor(dataset, model):
+    """The GP on yacht is known to be 0.26 short of the trial."""
+    return TRIAL[dataset][model] - (0.3 if (dataset, model) == ("yacht", "gp") else MARGIN)
+
+
+@pytest.mark.parametrize("dataset", TRIAL)
+def test_the_shipped_fits_match_the_trial(scores, dataset):
+    assert [model for model in TRIAL[dataset] if scores.loc[dataset, model] < floor(dataset, model)] == []
+
+
+@pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
+@pytest.mark.parametrize(
+    ("dataset", "model", "budget"),
+    [
+        *((name, "gp", "standard") for name in TRIAL),
+        ("concrete", "hmc", "quick"),
+        ("concrete", "ensemble", "quick"),
+    ],
+)
+def test_fresh_fits_match_the_trial(uci, dataset, model, budget):
+    found = []
+    for seed in (1, 2, 3):
+        split = load_dataset(dataset).split(seed)
+        fitted = make_model(model, budget, seed).fit(
+            split.train.X, split.train.y, (split.pool.X, split.pool.y)
+        )
+        found.append(marginal_log_likelihood(fitted.predict(split.test.X), split.test.y))
+    assert np.mean(found) > floor(dataset, model)
 
 
 def test_the_other_models_keep_up_with_their_relatives(scores):

@@ -6,30 +6,35 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from blend_studies import (
+    MODELS,
+    SELECTORS,
+    SMALL_DATASETS,
+    Blended,
+    pick_by_blend,
+    run_blend_study,
+    selection_tables,
+    selection_tasks,
+    ship_blend,
+)
 from cheap_studies import FEW_STEPS, cheap_studies
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy.stats import multivariate_normal
 
 from ppcnb import Predictive, load_dataset
-from ppcnb.experiments import load_results, run_study, runner, shipped
-from ppcnb.experiments.blend_selection import (
-    SELECTORS,
-    SMALL_DATASETS,
-    Blended,
-    pick_by_blend,
-    selection_tables,
-    selection_tasks,
-)
-from ppcnb.experiments.blend_study import MODELS, ranks_against_seven, run_blend_study, ship_blend
-from ppcnb.experiments.folder import RunFolder
+from ppcnb.experiments import load_results, run_study
+from ppcnb.experiments import protocol as shipped
+from ppcnb.experiments.blend_study import ranks_against_seven
+from ppcnb.experiments.loop import run_tal
 from ppcnb.experiments.summaries import among, xllr_summary
 from ppcnb.experiments.tal_study import pick_labels
 from ppcnb.metrics.blending import Blend
 from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.runner import queue as runner
+from ppcnb.runner.folder import RunFolder
 from ppcnb.storage import write_arrays
-from ppcnb.tal.loop import run_tal
 
 TWO_MODELS = {name: {"budget": "quick", **FEW_STEPS} for name in ("gp", "laplace")}
 KEYS = ["dataset", "seed", "reference", "model"]
@@ -134,7 +139,7 @@ def test_splits_are_scored_as_they_become_ready_and_again_if_refitted(blend_run,
 
 def test_shipping_merges_by_split_and_writes_only_its_own_files(blend_run, tmp_path, monkeypatch):
     monkeypatch.setattr(shipped, "RESULTS", tmp_path)
-    with pytest.raises(ValueError, match="ships no blend results.*run_blend_study"):
+    with pytest.raises(ValueError, match="ships no blend results.*blend_studies"):
         load_results("blend")
     tasks = RunFolder(blend_run.folder).task_table()
     for seed in (2, 1, 2):

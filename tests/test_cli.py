@@ -18,13 +18,14 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import ppcnb
-from ppcnb.cli import compare as compare_command
+from ppcnb.cli import app as compare_command
 from ppcnb.cli import select_job
 from ppcnb.cli.app import app
-from ppcnb.experiments import contest, planning
-from ppcnb.experiments.planning_backtest import backtest
-from ppcnb.models.contract import FitError
+from ppcnb.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.planning import contest
+from ppcnb.planning import picks as planning
+from ppcnb.planning.rehearsals import backtest
 from ppcnb.tal.information import batch_information
 
 SELECT = "select measured.csv --y y --pool pool.csv --id id --budget quick"
@@ -238,7 +239,8 @@ def test_most_rows_train_and_svgp_takes_over(made, monkeypatch):
         (f"{SELECT} --targets absent.csv", "absent.csv"),
         (f"{SELECT} --pending pool.csv", "pending already"),
         (f"{SELECT} --out picks.html", "ends in .csv"),
-        (f"{SELECT} --encoding nonsense --device abacus", "abacus"),
+        (f"{SELECT} --device abacus", "abacus"),
+        (f"{SELECT} --encoding nonsense", "not the name of an encoding"),
     ],
 )
 def test_bad_input_is_refused_before_fitting(line, message):

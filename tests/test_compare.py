@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm, rankdata
 
 from ppcnb import Predictive, compare, xll
-from ppcnb.metrics.comparison import Comparison, mean_ranks
+from ppcnb.metrics.comparison import Comparison, mean_ranks, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.metrics.pooling import pool_comparisons
 from ppcnb.teaching.gaussians import random_curve
 
 x = np.random.default_rng(0).uniform(0, 30, 150)

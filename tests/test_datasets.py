@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import ppcnb
 from ppcnb.data import datasets
-from ppcnb.data.splits import paper_rows, paper_split
+from ppcnb.data.datasets import paper_rows, paper_split
 
 TABLE = b"1 2 3\n\n4\t5  6\n"
 

@@ -10,10 +10,10 @@ from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
 import ppcnb
 from ppcnb.models import FBNN, GP, FitError
-from ppcnb.models.contract import Rows
-from ppcnb.models.evidence import RBFPrior
-from ppcnb.models.functional import JITTER_SHARE, FourierNetwork, NaturalStep, functional_loss, moved_points
-from ppcnb.models.kernel_posterior import exact_posterior, kernel_predictive
+from ppcnb.models.evidence import RBFPrior, exact_posterior
+from ppcnb.models.fbnn import JITTER_SHARE, FourierNetwork, NaturalStep, functional_loss, moved_points
+from ppcnb.models.regressor import Rows
+from ppcnb.posterior import kernel_predictive
 
 
 def problem(n, seed=0):

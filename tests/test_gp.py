@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ppcnb
-from ppcnb.models import GP, FitError, kernel_posterior
-from ppcnb.models.contract import Rows
+from ppcnb.models import GP, FitError
 from ppcnb.models.evidence import RBFPrior, log_evidence, maximise_evidence
+from ppcnb.models.regressor import Rows
 from ppcnb.predictive import batch_covariances
 
 
@@ -53,7 +53,7 @@ def assert_large_pool_fits_in_memory():
     import resource
 
     p = GP(steps=3).fit(*problem(320)).predict(problem(100_500, seed=1)[0])
-    assert p._covariance.explained is None
+    assert p._covariance.kept is None
     picks = ppcnb.select(p, pool=slice(100_000), targets=slice(100_000, None), q=2)
     assert len(set(picks.indices)) == 2
     unit = 1 if sys.platform == "darwin" else 1024
@@ -90,7 +90,7 @@ def held_and_streamed():
     model, new = GP().fit(*problem(40)), problem(70, seed=1)[0]
     held = model.predict(new)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel_posterior, "MAX_HELD_ENTRIES", 0)
+        patch.setattr("ppcnb.posterior.MAX_KEPT_ENTRIES", 0)
         return held, model.predict(new)
 
 
@@ -101,8 +101,8 @@ positions = st.lists(st.integers(0, 69), max_size=90)
 def test_any_block_is_part_of_the_whole(held_and_streamed, rows, cols):
     whole = held_and_streamed[0].cov()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel_posterior, "MAX_HELD_ENTRIES", 0)  # the smallest slices
-        patch.setattr(kernel_posterior, "STREAMED_ENTRIES", 0)
+        patch.setattr("ppcnb.posterior.MAX_KEPT_ENTRIES", 0)  # the smallest slices
+        patch.setattr("ppcnb.covariance.SLICE_ENTRIES", 0)
         for p in held_and_streamed:
             assert_allclose(p.cov(rows, cols), whole[np.ix_(rows, cols)], atol=1e-10)
 

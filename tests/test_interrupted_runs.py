@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from ppcnb.experiments import run_study
-from ppcnb.experiments.folder import RunFolder
+from ppcnb.runner.folder import RunFolder
 
 STUDY = [
     "run",
@@ -32,7 +32,7 @@ PPCNB = [sys.executable, "-m", "ppcnb"]
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SMALL_STUDY = """
 import sys, pathlib, small_study
-from ppcnb.experiments.runner import run_tasks
+from ppcnb.runner.queue import run_tasks
 out = pathlib.Path(sys.argv[1])
 run_tasks("small", small_study.tasks(out.parent), out, {}, scheduler=sys.argv[2])
 """

@@ -6,9 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import pearsonr, spearmanr
 
 from ppcnb import Predictive, metacorrelation
-from ppcnb.metrics import batches
 from ppcnb.metrics.oracle_agreement import variance_metacorrelation
-from ppcnb.plots.agreement import plot_agreement
 
 PEERS = {"pearson": pearsonr, "spearman": spearmanr}
 methods = pytest.mark.parametrize("method", PEERS)
@@ -34,7 +32,7 @@ def test_agrees_with_scipy_without_a_points_pair_with_itself(seed, rows, cols, m
 @methods
 def test_strips_give_the_same_answer_as_the_whole(method, monkeypatch):
     models = pair(n_points=100)
-    monkeypatch.setattr(batches, "STRIP_ENTRIES", 1)
+    monkeypatch.setattr("ppcnb.covariance.SLICE_ENTRIES", 1)
     expected = PEERS[method](*(p.corr()[np.triu_indices(100, 1)] for p in models))[0]
     assert_allclose(metacorrelation(*models, method=method), expected)
 
@@ -86,12 +84,3 @@ def test_correlations_equal_up_to_rounding_are_refused(method, shared):
 def test_bad_arguments_are_refused(method, change, message):
     with pytest.raises(ValueError, match=message):
         metacorrelation(**{**dict(zip(("candidate", "oracle"), pair())), "method": method, **change})
-
-
-def test_the_scatter_plot_shows_the_pairs_that_are_scored():
-    candidate, oracle = pair()
-    above, below = plot_agreement({"mine": candidate}, oracle).axes
-    assert_allclose(
-        pearsonr(*above.collections[0].get_offsets().data.T)[0], metacorrelation(candidate, oracle)
-    )
-    assert_allclose(below.collections[0].get_offsets().data.T, [oracle.var, candidate.var])

@@ -14,8 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ppcnb import Predictive, models
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
 from ppcnb.models import FitError, make_model
-from ppcnb.models.budgets import BUDGET_NAMES, budget_steps
-from ppcnb.models.registry import MODEL_CLASSES
+from ppcnb.models.registry import BUDGET_NAMES, MODEL_CLASSES, budget_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 

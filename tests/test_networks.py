@@ -16,9 +16,8 @@ from torch import nn
 
 from ppcnb import PPCWarning, metacorrelation
 from ppcnb.models import BBB, HMC, NNG, NUTS, Dropout, Ensemble, Laplace
-from ppcnb.models.fused import FusedStack, make_stack
 from ppcnb.models.hmc import NOISE_PRIOR, PRIOR_VAR_PRIOR, Chains, transition
-from ppcnb.models.network import Architecture, TorchStack, forward
+from ppcnb.models.network import Architecture, FusedStack, TorchStack, forward, make_stack
 from ppcnb.models.nng import kronecker_factors
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

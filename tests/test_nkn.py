@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 from ppcnb.models import GP, NKN
-from ppcnb.models.kernel_network import NeuralKernel, typical_distances
+from ppcnb.models.nkn import NeuralKernel, typical_distances
 
 
 def problem(n, seed=0):

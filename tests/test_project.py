@@ -1,15 +1,20 @@
 """The package and the README are what the notebooks export, and imports point one way."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib import import_module
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
-from notebooks import ROOT
+from notebooks import ROOT, all_notebooks
 from readme import readme_files
+
+from ppcnb.support.namespaces import FORWARDS
 
 NAMESPACES = ["ppcnb", *(f"ppcnb.{name}" for name in ("models", "metrics", "tal", "adapters", "experiments"))]
 
@@ -18,10 +23,11 @@ LAYERS = [
     {"support"},
     {"covariance", "storage"},
     {"predictive"},
-    {"data"},
+    {"contract", "posterior"},
+    {"data", "tables", "kernels"},
     {"models", "metrics", "tal", "adapters"},
-    {"plots"},
-    {"experiments"},
+    {"planning", "runner", "plots"},
+    {"experiments", "reports"},
     {"cli"},
     {"teaching", "__main__"},
 ]
@@ -47,37 +53,56 @@ def test_the_readme_is_what_its_notebook_exports():
         assert (ROOT / name).read_bytes() == contents, "run make export"
 
 
-def imported_parts(path):
-    """Each part of ppcnb that a module imports, and whether it does so at the top of the file."""
-    tree, package = ast.parse(path.read_text()), path.relative_to(ROOT).parts[:-1]
+MODULES = {
+    ".".join(path.relative_to(ROOT / "ppcnb").with_suffix("").parts): path
+    for path in ROOT.glob("ppcnb/**/*.py")
+    if path.stem not in ("__init__", "_modidx")  # the namespaces only list names
+}
+
+
+def imports_of(module):
+    """Each module of ppcnb that this one imports, and the name of the function in which it does so."""
+    tree = ast.parse(MODULES[module].read_text())
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    inside = {id(node): function.name for function in functions for node in ast.walk(function)}
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
-            start = package[: len(package) - node.level + 1] if node.level else ()
-            names = [
-                [*start, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names
-            ]
-        else:
-            names = [alias.name.split(".") for alias in node.names] if isinstance(node, ast.Import) else []
-        for name in names:
-            annotation_only = name[-1] == "Model" and node not in tree.body  # the contract, a protocol
-            if name[0] == "ppcnb" and len(name) > 1 and name[1] != "__version__" and not annotation_only:
-                yield name[1], node in tree.body
+            source = resolve_name(
+                "." * node.level + (node.module or ""), f"ppcnb.{module}".rpartition(".")[0]
+            )
+            for name in (f"{source}.{alias.name}" for alias in node.names if source.startswith("ppcnb")):
+                name = name.removeprefix("ppcnb.")
+                yield name if name in MODULES else name.rpartition(".")[0], inside.get(id(node))
 
 
-def test_imports_point_one_way():
+def test_imports_point_down():
     wrong = set()
-    for path in ROOT.glob("ppcnb/**/*.py"):
-        module = ".".join(path.relative_to(ROOT / "ppcnb").with_suffix("").parts)
-        own = module.split(".")[0]
-        if own in ("__init__", "_modidx"):
-            continue
-        for part, at_top in imported_parts(path):
-            plots_on_request = part == "plots" and not at_top
-            models_by_name = (module, part) == ("tal.loop", "models")
-            downward = part == own or LAYER_OF.get(part, len(LAYERS)) < LAYER_OF[own]
-            if not (downward or plots_on_request or models_by_name):
-                wrong.add(f"{module} imports {part}")
+    for module in MODULES:
+        for other, function in imports_of(module):
+            own, part = module.split(".")[0], other.split(".")[0]
+            downward = other in MODULES and (part == own or LAYER_OF[part] < LAYER_OF[own])
+            if not (downward or (part, function) == ("plots", "plot")):
+                wrong.add(f"{module} imports {other}")
     assert wrong == set()
+
+
+def test_imports_make_no_circle():
+    graph = {module: {other for other, _ in imports_of(module)} for module in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+@pytest.mark.parametrize("module", FORWARDS)
+def test_a_moved_module_still_imports(module):
+    assert module not in MODULES and set(FORWARDS[module].split()) <= set(MODULES)
+    assert set(import_module(f"ppcnb.{FORWARDS[module].split()[0]}").__all__) <= set(
+        dir(import_module(f"ppcnb.{module}"))
+    )
+
+
+def test_each_notebook_has_a_number_of_its_own_chapter():
+    pages = [path for path in all_notebooks() if path.stem != "index"]
+    assert all(re.match(rf"{path.parent.name[0]}\d\d_", path.stem) for path in pages)
+    assert len({path.stem[:3] for path in pages}) == len(pages)
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)

@@ -9,9 +9,9 @@ import pytest
 import small_study
 
 import ppcnb
-from ppcnb.experiments.folder import RunFolder, claimed
-from ppcnb.experiments.runner import run_tasks
-from ppcnb.experiments.tasks import Result, Task
+from ppcnb.runner.folder import RunFolder, claimed
+from ppcnb.runner.queue import run_tasks
+from ppcnb.runner.tasks import Result, Task
 
 
 def run(out, settings=None, workers=1, progress=False, **options):

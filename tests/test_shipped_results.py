@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from blend_studies import SMALL_DATASETS
 from numpy.testing import assert_allclose
 
 from ppcnb.data.datasets import PAPER_DATASETS, load_dataset
 from ppcnb.experiments import benchmark, load_results, run_study
-from ppcnb.experiments.blend_selection import SMALL_DATASETS
-from ppcnb.experiments.protocol import RESULTS
-from ppcnb.experiments.shipped import read_references, reference_path
+from ppcnb.experiments.protocol import RESULTS, read_references, reference_path
 from ppcnb.experiments.summaries import among
 from ppcnb.experiments.tal_study import ACQUISITIONS, CURVE_PREDICTORS, PREDICTORS
 from ppcnb.models import make_model

@@ -3,10 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ppcnb import Predictive, compare
-from ppcnb.metrics import batches, standard_errors
+from ppcnb.metrics import standard_errors
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
 from ppcnb.metrics.standard_errors import PairedErrors, correlation_times
-from ppcnb.models.oracle import Oracle, rbf_kernel
+from ppcnb.models.oracle import Oracle
+from ppcnb.posterior import rbf_kernel
 
 
 def posteriors(noise_var, rng, n_points=100):
@@ -85,7 +86,7 @@ def test_the_estimated_trace_gives_nearly_the_exact_errors(noise_var, monkeypatc
 def test_products_in_strips_equal_the_whole(monkeypatch):
     rng = np.random.default_rng(0)
     p, vectors = posteriors(0.1, rng)["true"], rng.normal(size=(100, 3))
-    monkeypatch.setattr(batches, "STRIP_ENTRIES", 1)
+    monkeypatch.setattr("ppcnb.covariance.SLICE_ENTRIES", 1)
     assert_allclose(correlation_times(p, vectors), p.corr(noisy=True) @ vectors)
 
 

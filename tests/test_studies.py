@@ -10,6 +10,7 @@ from cheap_studies import FEW_STEPS, cheap_studies
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from ship import ship
 
 import ppcnb
 from ppcnb.cli.app import app
@@ -18,16 +19,16 @@ from ppcnb.experiments import (
     benchmark,
     load_results,
     paper_settings,
+    protocol,
     report,
     run_study,
-    shipped,
 )
-from ppcnb.experiments.folder import RunFolder
+from ppcnb.experiments.loop import pretrain_oracle, run_tal
 from ppcnb.experiments.summaries import xllr_summary
 from ppcnb.experiments.xll_study import validation_rows
 from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.tal.loop import pretrain_oracle, run_tal
+from ppcnb.runner.folder import RunFolder
 
 TINY = {"datasets": "diabetes", "budget": "quick", "progress": False}
 
@@ -59,8 +60,9 @@ def tal_run(cheap, tmp_path_factory):
 @pytest.fixture
 def results(tmp_path, monkeypatch):
     """An empty folder in place of the package's results."""
-    monkeypatch.setattr(shipped, "RESULTS", tmp_path / "results")
-    return shipped.RESULTS
+    shutil.copytree(protocol.RESULTS / "paper", tmp_path / "results" / "paper")
+    monkeypatch.setattr(protocol, "RESULTS", tmp_path / "results")
+    return protocol.RESULTS
 
 
 def without(run, tmp_path, *patterns):
@@ -109,7 +111,7 @@ def test_a_model_can_be_added_without_refitting_the_others(xll_run, tmp_path):
     fewer = run_study("xll", out, seeds=1, models="gp", keep_predictions=True, **TINY)
     assert fewer.n_done == 1 and len(fewer.tables["xll"]) == 36 + 49
     assert "Left out until every model is there (dataset, seed): diabetes 1" in report(out)
-    assert shipped.ship(out, tmp_path / "results").seed.unique().tolist() == [2]
+    assert ship(out, tmp_path / "results").seed.unique().tolist() == [2]
     added = run_study("xll", out, seeds=1, models="bbb", keep_predictions=True, **TINY)
     assert added.n_done == 2
     assert_frame_equal(added.tables["xll"], xll_run.tables["xll"], check_exact=True)
@@ -135,9 +137,9 @@ def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_pat
     out = without(tal_run, tmp_path, "*-replay-bbb-dropout-1", "*-acquire-tig-1")
     text = report(out)
     assert "dropout diabetes 1" in text and "Selectors' ranks by rmse" in text
-    rows = shipped.ship(out, results)
+    rows = ship(out, results)
     assert set(zip(rows.part, rows.predictor)) == {("selectors", "oracle")}
-    shipped.ship(tal_run.folder, results)
+    ship(tal_run.folder, results)
     assert_frame_equal(load_results("tal"), tal_run.tables["tal"], rtol=1e-8)
 
 
@@ -152,28 +154,28 @@ def test_the_toy_study_scores_every_variant(tmp_path, results):
     by_variant = rows.groupby("variant").metacorrelation.mean()
     assert by_variant["long-3"] < by_variant["long-30"] < by_variant["long-200"]
     assert "d = 3" in report(run.folder)
-    shipped.ship(run.folder, results)
+    ship(run.folder, results)
     assert {"dim", "seed", "model", "variant", "xllr", "tal_log_likelihood"} < set(load_results("toy"))
 
 
 def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
     with pytest.raises(ValueError, match="ships no xll results.*ppcnb run xll"):
         load_results("xll")
-    shipped.ship(without(xll_run, tmp_path / "a", "*-1"), results)
+    ship(without(xll_run, tmp_path / "a", "*-1"), results)
     first = (results / "references" / "diabetes-2.npz").read_bytes()
-    shipped.ship(without(xll_run, tmp_path / "b", "*-2"), results)
+    ship(without(xll_run, tmp_path / "b", "*-2"), results)
     assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8)
-    shipped.ship(xll_run.folder, results)
+    ship(xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
     assert (results / "references" / "diabetes-2.npz").read_bytes() == first
 
     load_results("xll").assign(budget="paper").to_csv(results / "xll.csv", index=False)
     with pytest.raises(ValueError, match="another budget"):
-        shipped.ship(tmp_path / "a" / "copy", results)
+        ship(tmp_path / "a" / "copy", results)
 
 
 def test_a_baseline_entered_again_ties_with_itself(xll_run, results):
-    shipped.ship(xll_run.folder, results)
+    ship(xll_run.folder, results)
     entry = benchmark(lambda dataset, seed: make_model("ensemble", "quick", seed, **FEW_STEPS))
     scores, standing = xll_run.tables["xll"].groupby("model").xll.mean(), entry.table.loc["diabetes"]
     assert_allclose(standing.xll, scores["ensemble"], atol=1e-6)

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
-from ppcnb.data.synthetic import relu_kernel, synthetic_task
-from ppcnb.models.oracle import Oracle, rbf_kernel
+from ppcnb.models.oracle import Oracle, relu_kernel, synthetic_task
+from ppcnb.posterior import rbf_kernel
 
 
 @pytest.mark.parametrize("dim", [1, 4])

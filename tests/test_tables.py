@@ -16,11 +16,11 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from ppcnb import PPCWarning, read_table
-from ppcnb.data import grids
-from ppcnb.data.cells import read_moment, read_number
-from ppcnb.data.encoding import read_measurements
-from ppcnb.data.exports import Amount, csv_text, write_table
-from ppcnb.data.tables import open_table
+from ppcnb.tables import grids
+from ppcnb.tables.cells import read_moment, read_number
+from ppcnb.tables.columns import open_table
+from ppcnb.tables.design import read_measurements
+from ppcnb.tables.writing import Amount, csv_text, write_table
 
 pytestmark = pytest.mark.filterwarnings("error::ppcnb.PPCWarning")
 
@@ -128,11 +128,12 @@ RUNS = [f"r{i},{100 + i},{i % 3}.5" for i in range(12)]
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([*RUNS, ",1266,18"], "row 14 as the sum"),
-        (["All,1266,18", *RUNS], "row 2 as the sum"),
+        ([*RUNS, "Total of all runs,1266,18"], "row 14 "),
+        ([*RUNS, "Mean of all runs,105.5,1.5"], "row 14 "),
+        (["Total,1266,18", *RUNS], "row 2 "),
         (
             [*RUNS[:6], "Subtotal,615,9", *RUNS[6:], "Subtotal,651,9", "Suma,1266,18"],
-            "rows 8, 15, 16 as the sum",
+            "rows 8, 15, 16 ",
         ),
         (
             [*RUNS, "Mean,105.5,1.5", "Std. dev.,3.6,0.9", "Min,100,0.5", "Max,111,2.5"],
@@ -145,11 +146,6 @@ def test_totals_and_statistics_are_left_out(saved, lines, message):
         assert list(read_table(saved("\n".join(["label,x,y", *lines]))).x) == list(range(100, 112))
 
 
-def test_a_row_that_is_a_sum_in_one_column_is_kept_and_pointed_out(saved):
-    with pytest.warns(PPCWarning, match="row 14, column 'y' is the sum of other rows"):
-        assert len(read_table(saved("\n".join(["label,x,y", *RUNS, ",105,18"])))) == 13
-
-
 @pytest.mark.parametrize(
     "lines",
     [
@@ -158,8 +154,10 @@ def test_a_row_that_is_a_sum_in_one_column_is_kept_and_pointed_out(saved):
         ["min,1,2", "mean,2,4", "max,3,7"],
         ["partial,1,2", "partial,1,2", "partial,1,2", "total,2,5"] * 2,
         [*RUNS, "Max,120,3"],
+        [*RUNS, "total protein,120,3"],
+        ["a,1,10", "b,2,20", "c,3,30", "d,4,40", "e,10,100"],
     ],
-    ids=["dilutions", "design", "scenarios", "category", "name"],
+    ids=["dilutions", "design", "scenarios", "category", "name", "sample", "unlabelled sum"],
 )
 def test_rows_that_only_resemble_totals_are_data(saved, lines):
     assert len(read_table(saved("\n".join(["label,x,y", *lines])))) == len(lines)
@@ -236,11 +234,13 @@ def test_options_settle_doubt(saved):
     assert frame.iloc[0].tolist() == [1250, datetime(2024, 2, 1), "316"]
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS", "MAX_COLUMNS", "MAX_UNPACKED_BYTES"])
+@pytest.mark.parametrize(
+    "limit", ["MAX_BYTES", "MAX_CELLS", "MAX_WORKBOOK_CELLS", "MAX_COLUMNS", "MAX_UNPACKED_BYTES"]
+)
 def test_size_limits(saved, monkeypatch, limit):
     monkeypatch.setattr(grids, limit, 2)
     paths = [saved(workbook(a=[["a", "b", "c"], [1, 2, 3]]), "t.xlsx"), saved(CLEAN)]
-    for path in paths[: 1 if "UNPACKED" in limit else 2]:
+    for path in {"MAX_CELLS": paths[1:], "MAX_BYTES": paths, "MAX_COLUMNS": paths}.get(limit, paths[:1]):
         with pytest.raises(ValueError, match="more than the limit of 2 "):
             read_table(path)
 
@@ -410,9 +410,3 @@ TWELVE_RUNS = "run,a,y\n" + "".join(f"r{i},{i * i},{50 + i % 5}\n" for i in rang
 def test_a_block_of_statistics_is_left_out(saved, labels):
     with pytest.warns(PPCWarning, match="left out rows 14, 15"):
         assert len(read_table(saved(TWELVE_RUNS + "".join(f"{label},3,4\n" for label in labels)))) == 12
-
-
-@pytest.mark.parametrize("footer", [",42.17,51.75\n", "Mean of all runs,42.2,51.8\nspread,1,2\n"])
-def test_a_row_of_means_that_is_kept_is_pointed_out(saved, footer):
-    with pytest.warns(PPCWarning, match="row 14 is the mean of the rows above"):
-        assert len(read_table(saved(TWELVE_RUNS + footer))) > 12

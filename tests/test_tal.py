@@ -11,10 +11,9 @@ from pandas.testing import assert_frame_equal
 from scipy.stats import norm, sem
 
 from ppcnb import paper_split, select, split_at
-from ppcnb.data.synthetic import synthetic_task
 from ppcnb.models import make_model
-from ppcnb.models.oracle import Oracle
-from ppcnb.plots.learning_curves import plot_learning_curves
+from ppcnb.models.oracle import Oracle, synthetic_task
+from ppcnb.plots.studies import plot_learning_curves
 from ppcnb.tal import learning_curves, pretrain_oracle, replay, run_tal
 
 SPLIT = synthetic_task(dim=2, seed=0, n_train=20, n_pool=150, n_test=40)

@@ -15,7 +15,7 @@ import yaml
 from nbformat import NotebookNode, v4
 from notebooks import ROOT, all_notebooks
 
-from ppcnb.models.contract import Regressor
+from ppcnb.models.regressor import Regressor
 
 WORK, SITE = ROOT / "_proc", ROOT / "_docs"
 
@@ -114,7 +114,7 @@ def settings() -> dict[str, object]:
     config = yaml.safe_load((ROOT / "_quarto.yml").read_text())
     for section in config["website"]["sidebar"]["contents"]:
         if isinstance(section, dict):
-            pages = sorted((ROOT / "nbs").glob(section["contents"]))
+            pages = sorted((ROOT / "nbs").glob(f"{section['contents']}/*.ipynb"))
             section["contents"] = [page.relative_to(ROOT / "nbs").as_posix() for page in pages]
     return config
 

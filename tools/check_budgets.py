@@ -9,16 +9,14 @@ from typing import Any
 import pandas as pd
 
 from ppcnb.data.datasets import Dataset, load_dataset
-from ppcnb.experiments.folder import RunFolder, write_json
-from ppcnb.experiments.protocol import RESULTS, from_arrays, study_settings
-from ppcnb.experiments.runner import run_tasks
-from ppcnb.experiments.shipped import read_references, reference_path, run_references
-from ppcnb.experiments.tasks import Task
-from ppcnb.experiments.xll_study import fit_model, fit_name
+from ppcnb.experiments.protocol import RESULTS, from_arrays, read_references, reference_path, study_settings
+from ppcnb.experiments.xll_study import fit_model, fit_name, run_references
 from ppcnb.metrics.comparison import xll_matrix
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
-from ppcnb.models.budgets import budget_steps
-from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.models.registry import PAPER_MODELS, budget_steps
+from ppcnb.runner.folder import RunFolder, write_json
+from ppcnb.runner.queue import run_tasks
+from ppcnb.runner.tasks import Task
 
 DATASETS, SEED, FACTOR = ("concrete", "yacht"), 1, 4
 
