@@ -25,7 +25,7 @@ from scipy.stats import multivariate_normal
 from ppcnb import Predictive, load_dataset
 from ppcnb.experiments import load_results, run_study
 from ppcnb.experiments import protocol as shipped
-from ppcnb.experiments.blend_study import ranks_against_seven
+from ppcnb.experiments.evidence import ranks_against_seven
 from ppcnb.experiments.loop import run_tal
 from ppcnb.experiments.summaries import among, xllr_summary
 from ppcnb.experiments.tal_study import pick_labels

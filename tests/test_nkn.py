@@ -120,7 +120,7 @@ def test_columns_are_matched_to_the_pretraining_by_name():
     model = NKN(steps=5).pretrain(table, y)
     expected = model.fit(X, y).predict(X).mean
     assert_array_equal(model.fit(table[["b", "a"]], y).predict(table[["b", "a"]]).mean, expected)
-    with pytest.raises(ValueError, match="pretrained on"):
+    with pytest.raises(ValueError, match="fitted on"):
         model.fit(table.rename(columns={"b": "c"}), y)
 
 
@@ -131,7 +131,7 @@ def test_refusals_lose_nothing(oracle):
         oracle.predict(X)
     with pytest.raises(ValueError, match="not pretrained"):
         NKN().pretrained_state()
-    with pytest.raises(ValueError, match="pretrained on 2"):
+    with pytest.raises(ValueError, match="fitted on 2"):
         oracle.fit(X[:, :1], y)
     with pytest.raises(ValueError, match="constant"):
         oracle.pretrain(X, 0 * y)

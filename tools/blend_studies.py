@@ -21,7 +21,7 @@ import ship
 
 from ppcnb.contract import Model
 from ppcnb.data.datasets import Dataset, Part, load_dataset
-from ppcnb.experiments.blend_study import NEWCOMERS
+from ppcnb.experiments.evidence import NEWCOMERS
 from ppcnb.experiments.loop import run_tal
 from ppcnb.experiments.protocol import RESULTS, from_arrays, read_shipped, study_settings
 from ppcnb.experiments.tal_study import ORACLE, learn_oracle, pick_labels, replay_picks, try_acquisition

@@ -4,6 +4,7 @@
 
 A run need not be over. Its complete splits replace the same splits in ppcnb/results, and others are kept.
 A split is left out while it lacks one of the seven models, an acquisition, or one of the run's selectors.
+The references in ppcnb/results/references are never written: cited scores depend on them.
 """
 
 import argparse
@@ -14,10 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppcnb.data.datasets import load_dataset
-from ppcnb.experiments.protocol import RESULTS, read_shipped, reference_path, write_references
+from ppcnb.experiments.protocol import RESULTS, read_shipped
 from ppcnb.experiments.tal_study import ACQUISITIONS
-from ppcnb.experiments.xll_study import run_references
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder, in_order, write_json
 from ppcnb.storage import atomic_write
@@ -97,12 +96,7 @@ def ship(run: str | os.PathLike[str], results: Path = RESULTS) -> pd.DataFrame:
     shipped = {name: merged(name, table, results) for name, table in new.items()}
     shipped[f"{study}_tasks"] = merged_tasks(study, folder.task_table(), results)
 
-    (results / "references").mkdir(parents=True, exist_ok=True)
-    for dataset, seed in whole if study == "xll" else []:
-        references = run_references(folder, dataset, seed, list(PAPER_MODELS))
-        write_references(
-            reference_path(results, dataset, seed), references, load_dataset(dataset).split(seed).test.y
-        )
+    results.mkdir(parents=True, exist_ok=True)
     write(study, shipped, _commands(study, shipped[study]), results)
     return rows
 

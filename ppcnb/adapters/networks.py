@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Decode', 'Function', 'from_networks', 'from_dropout']
 
-# %% ../../nbs/7_tools/706_networks.ipynb #4a55c7ac
+# %% ../../nbs/7_tools/706_networks.ipynb #ad98c3c7
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
@@ -17,10 +17,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from .borrowing import inputs_like, private_copy, seeded
+from .borrowing import inputs_like, private_copy
 from ..covariance import row_slices, sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_nonnegative, as_vector, noise_unknown
+from ..support.shared_state import seeded
 
 # %% ../../nbs/7_tools/706_networks.ipynb #17ac414e
 Decode = Callable[[Any], Any]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Draw', 'from_pyro']
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #3947d62d
+# %% ../../nbs/7_tools/707_pyro.ipynb #efc9916e
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -21,10 +21,11 @@ from torch import Tensor, nn
 from torch.distributions import Normal
 
 from . import private_names
-from .borrowing import inputs_like, seeded
+from .borrowing import inputs_like
 from ..covariance import sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_vector, noise_unknown, warn
+from ..support.shared_state import seeded
 
 # %% ../../nbs/7_tools/707_pyro.ipynb #cc1bfec0
 def _modules_of(*callables: Any) -> list[nn.Module]:

@@ -118,7 +118,7 @@ def _response_units(transformer: Any) -> tuple[float, float]:
     shift, far = np.ravel(transformer.inverse_transform(np.array([[0.0], [2.0**30]])))
     return (far - shift) / 2.0**30, shift  # a long step, so that a large shift costs no digits
 
-# %% ../../nbs/7_tools/703_scikit_learn.ipynb #2a882858
+# %% ../../nbs/7_tools/703_scikit_learn.ipynb #ff450e53
 def _in_training_order(model: Any, X: AnyArray) -> AnyArray:
     """X in a form that scikit-learn takes, with a table's columns matched by name."""
     if hasattr(X, "columns"):
@@ -128,12 +128,9 @@ def _in_training_order(model: Any, X: AnyArray) -> AnyArray:
         return X[names].copy()
     if sparse.issparse(X):
         return X.copy()
-    X = as_floats(X, "X") if hasattr(X, "detach") else np.array(X, dtype=object if _has_text(X) else None)
+    X = as_floats(X, "X") if hasattr(X, "detach") else X
+    X = np.array(X, dtype=object if np.asarray(X).dtype.kind in "US" else None)
     return X[:, None] if X.ndim == 1 and getattr(model, "n_features_in_", None) == 1 else X
-
-
-def _has_text(X: AnyArray) -> bool:
-    return np.asarray(X).dtype.kind in "US"
 
 # %% ../../nbs/7_tools/703_scikit_learn.ipynb #c0f81ace
 def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predictive:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_RANGE', 'compare', 'score', 'select', 'parse_names', 'parse_numbers', 'run', 'report', 'app', 'main']
 
-# %% ../../nbs/7_tools/751_commands.ipynb #ac72a558
+# %% ../../nbs/7_tools/751_commands.ipynb #321a7e9d
 import io
 import re
 import sys
@@ -23,12 +23,12 @@ from ppcnb.cli.console import (
     fitting_options,
     model_names,
     reading_options,
-    say,
     scale_option,
 )
 from ..models.registry import BUDGET_NAMES, PAPER_MODELS, make_model
 from ..predictive import Predictive
 from ..support.checks import warn
+from ..support.showing import say
 
 # %% ../../nbs/7_tools/751_commands.ipynb #4de5b452
 def _maker(dataset: str | None, budget: str, device: str) -> Callable[[str, int], Any]:

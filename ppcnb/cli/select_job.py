@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_PICKS', 'FEWEST_ROWS', 'Options', 'run']
 
-# %% ../../nbs/7_tools/752_select_command.ipynb #2e71ef9d
+# %% ../../nbs/7_tools/752_select_command.ipynb #cc0b20db
 import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,10 +17,7 @@ import click
 import numpy as np
 import pandas as pd
 
-from ppcnb.cli.console import (
-    collected_warnings,
-    say,
-)
+from .console import collected_warnings
 from ..models.registry import make_model
 from ..planning.candidates import Candidates, read_candidates
 from ..planning.contest import MIN_ROWS, recording_failure, sized_models
@@ -30,7 +27,7 @@ from ..reports.page import Section, write_page
 from ..reports.plans import backtest_section, choice_section, pick_rows, picks_section
 from ..reports.ranking import exact_rows
 from ..support.checks import Floats, warn
-from ..support.showing import paragraph
+from ..support.showing import paragraph, say
 from ..tables.cells import is_gap
 from ..tables.columns import Table, named_like_id, open_table
 from ..tables.design import Measurements, read_measurements

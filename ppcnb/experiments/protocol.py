@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['RESULTS', 'PAPER_TABLES', 'TABLES', 'REFERENCE_FORMAT', 'paper_table', 'paper_settings', 'dataset_settings',
            'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results', 'reference_path',
-           'write_references', 'read_references']
+           'read_references']
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #54e8d079
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ from ..models.registry import MODEL_CLASSES, budget_settings
 from ..predictive import Predictive, stored_arrays
 from ..runner.folder import read_json
 from ..runner.tasks import Arrays
-from ..storage import atomic_write
 from ..support.checks import Floats, as_choice
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #fc73127f
@@ -109,7 +107,7 @@ def load_results(name: str) -> pd.DataFrame:
         raise ValueError(f"This ppcnb ships no {name} results. Make them with: {command}")
     return table
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #e3d5b972
+# %% ../../nbs/5_experiments/501_protocol.ipynb #20b5586e
 REFERENCE_FORMAT = 1
 
 
@@ -117,22 +115,8 @@ def reference_path(results: Path, dataset: str, seed: int) -> Path:
     return results / "references" / f"{dataset}-{seed}.npz"
 
 
-def write_references(path: Path, references: Mapping[str, Reference], y: Floats) -> None:
-    """Stores the references of one split, whose test responses are `y`."""
-    each = list(references.values())
-    with atomic_write(path) as file:
-        np.savez_compressed(
-            file,
-            format_version=REFERENCE_FORMAT,
-            models=list(references),
-            residual=np.array([y - reference.mean for reference in each], np.float32),
-            scale=np.array([reference.scale for reference in each], np.float32),
-            companions=np.array([reference.batches[:, 1:] for reference in each], np.min_scalar_type(len(y))),
-        )
-
-
 def read_references(path: Path, y: Floats) -> dict[str, Reference]:
-    """What `write_references` stored, given the same `y`."""
+    """The stored references of one split, whose test responses are `y`."""
     with np.load(path, allow_pickle=False) as file:
         if file["format_version"] != REFERENCE_FORMAT:
             raise ValueError(f"{path} has format version {file['format_version']}. Reinstall ppcnb.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['IDENTITY', 'Blend', 'best_weights', 'blend']
 
-# %% ../../nbs/3_xll/313_blend.ipynb #d8425e25
+# %% ../../nbs/3_xll/313_blend.ipynb #0e917fee
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -20,13 +20,12 @@ from ppcnb.metrics.cross_normalised import (
     Reference,
     batch_correlations,
     check_named,
-    checked_predictive,
     checked_scale,
     marginal_log_likelihood,
     noisy_scale,
 )
 from .scale_free import directions
-from ..predictive import Predictive, SumCovariance
+from ..predictive import Predictive, SumCovariance, checked_predictive
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_nonnegative, warn
 from ..support.showing import html_table
 

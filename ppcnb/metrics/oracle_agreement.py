@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['METHODS', 'correlation_pairs', 'metacorrelation', 'variance_metacorrelation', 'correlation_kl']
 
-# %% ../../nbs/2_metacorrelations/202_metacorrelation.ipynb #0deb8f1e
+# %% ../../nbs/2_metacorrelations/202_metacorrelation.ipynb #5cc5a717
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ..covariance import row_slices
-from .cross_normalised import checked_predictive
-from ..predictive import Predictive
+from ..predictive import Predictive, checked_predictive
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_positions
 
 # %% ../../nbs/2_metacorrelations/202_metacorrelation.ipynb #2e626c3a

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STRENGTHS', 'MEANINGS', 'Reliability', 'correlation_reliability']
 
-# %% ../../nbs/3_xll/310_reliability.ipynb #c5f6acd0
+# %% ../../nbs/3_xll/310_reliability.ipynb #c9fc47bb
 import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,15 +17,9 @@ from scipy.stats import rankdata
 
 from ..covariance import row_slices
 from .batches import choose_batches
-from ppcnb.metrics.cross_normalised import (
-    Reference,
-    batch_correlations,
-    checked_predictive,
-    checked_response,
-    noisy_scale,
-)
+from .cross_normalised import Reference, batch_correlations, checked_response, noisy_scale
 from .standard_errors import free_scores_of
-from ..predictive import Predictive, with_strength
+from ..predictive import Predictive, checked_predictive, with_strength
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_positive, warn
 from ..support.showing import html_table
 

@@ -32,7 +32,7 @@ from .svgp import inducing_points, sparse_posterior
 from .training import Plan, train
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
-from ..support.checks import AnyArray, Floats, as_count, as_floats, as_positive
+from ..support.checks import AnyArray, as_count, as_floats, as_positive
 
 # %% ../../nbs/1_models/116_nkn.ipynb #652ed634
 def typical_distances(X: Tensor) -> Tensor:
@@ -143,7 +143,7 @@ def _read_state(state: Mapping[str, Any], device: str) -> tuple[Scaling, Network
         raise ValueError(f"state is incomplete or damaged ({error}). Pretrain again.") from None
     return scaling, prior
 
-# %% ../../nbs/1_models/116_nkn.ipynb #85400839
+# %% ../../nbs/1_models/116_nkn.ipynb #eef086c6
 @dataclass(kw_only=True, eq=False)
 class NKN(Regressor):
     """A Gaussian process with a neural kernel network.
@@ -161,34 +161,16 @@ class NKN(Regressor):
     batch_size: int = setting(700, as_count)
     learning_rate: float = setting(0.08, as_positive)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.pretrained = False
+    @property
+    def pretrained(self) -> bool:
+        return self._frozen is not None
 
     def pretrain(self, X: AnyArray, y: AnyArray) -> Self:
         """Learns the kernel, the noise and the scaling from X and y, and freezes them. Call `fit` next."""
         trained = replace(self).fit(X, y)  # on a fresh copy, so that a refusal loses nothing
         self.load_pretrained(_state_of(trained._scaling, trained._prior))
-        self._columns, self.diagnostics = trained._columns, trained.diagnostics
+        self._frozen, self.diagnostics = (trained._columns, self._scaling), trained.diagnostics
         return self
-
-    def fit(self, X: AnyArray, y: AnyArray, validation: tuple[AnyArray, AnyArray] | None = None) -> Self:
-        columns = self._columns if self.pretrained else None
-        if columns is not None and hasattr(X, "columns"):
-            if set(X.columns) != set(columns):
-                raise ValueError(f"X has the columns {list(X.columns)}, but nkn was pretrained on {columns}.")
-            X = X[columns]
-        super().fit(X, y, validation)
-        self._columns = columns or self._columns
-        return self
-
-    def _scaling_for(self, X: Floats, y: Floats) -> Scaling:
-        if not self.pretrained:
-            return Scaling.of(X, y)
-        n_inputs = len(self._scaling.x_shift)
-        if X.shape[1] != n_inputs:
-            raise ValueError(f"X has {X.shape[1]} columns, but nkn was pretrained on {n_inputs}.")
-        return self._scaling
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         report = {"steps": 0} if self.pretrained else self._learn(without_copies(data), warm)
@@ -236,5 +218,5 @@ class NKN(Regressor):
         self._scaling, self._prior = _read_state(state, self.device)
         if self.noise_var is not None:
             self._prior.known_noise = self._known_noise
-        self.pretrained, self._fitted, self._columns, self.diagnostics = True, False, None, {}
+        self._frozen, self._fitted, self.diagnostics = (None, self._scaling), False, {}
         return self

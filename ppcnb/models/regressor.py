@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Scaling', 'Rows', 'Regressor']
 
-# %% ../../nbs/8_internals/807_regressor.ipynb #aff4e831
+# %% ../../nbs/8_internals/807_regressor.ipynb #4782627c
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
@@ -26,6 +26,7 @@ from ppcnb.support.checks import (
     as_positive,
     labelled,
 )
+from ..support.shared_state import seeded
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #fd2f1dfc
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _usable_device(device: Any, name: str) -> str:
         ) from None
     return str(device)
 
-# %% ../../nbs/8_internals/807_regressor.ipynb #b3485cc8
+# %% ../../nbs/8_internals/807_regressor.ipynb #4f891e70
 @dataclass(kw_only=True, eq=False)
 class Regressor(ABC):
     """What ppcnb's own models share.
@@ -110,15 +111,17 @@ class Regressor(ABC):
             setattr(self, field.name, value)
         self.diagnostics: dict[str, Any] = {}
         self._fitted = False
+        self._frozen: tuple[list[Any] | None, Scaling] | None = None  # columns and units that fits must keep
 
     def fit(self, X: AnyArray, y: AnyArray, validation: tuple[AnyArray, AnyArray] | None = None) -> Self:
         """Learns from X (n, d) and y (n,), and returns the model.
 
         `validation=(X, y)` is not trained on. Models that train in steps keep their best checkpoint on it.
         """
-        columns = list(X.columns) if hasattr(X, "columns") else None
-        X, y = labelled(X, y)
-        scaling = self._scaling_for(X, y)
+        columns, scaling = self._frozen or (None, None)
+        columns = columns or (list(X.columns) if hasattr(X, "columns") else None)
+        X, y = labelled(_like_training(X, "X", columns, len(scaling.x_shift)) if scaling else X, y)
+        scaling = scaling or Scaling.of(X, y)
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
                 raise ValueError("validation must be a pair, (X, y).")
@@ -130,13 +133,7 @@ class Regressor(ABC):
         self._scaling: Scaling = scaling
         self._columns = columns
         self._generator = torch.Generator(self.device).manual_seed(self.seed)
-        device = torch.device(self.device)
-        # Libraries that draw from torch's global generators get seeded ones, which are put back after.
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            torch.default_generator.manual_seed(self.seed)
-            if device.type == "cuda":
-                with torch.cuda.device(device):
-                    torch.cuda.manual_seed(self.seed)
+        with seeded(self.seed, gradients=True):
             held_out = None if validation is None else self._rows(*validation)
             self.diagnostics = self._fit(self._rows(X, y), held_out, warm)
         self._fitted = True
@@ -158,9 +155,6 @@ class Regressor(ABC):
     @abstractmethod
     def _predict(self, X: Tensor) -> Predictive:
         """The prediction in standard units. A later fit must not change it."""
-
-    def _scaling_for(self, X: Floats, y: Floats) -> Scaling:
-        return Scaling.of(X, y)
 
     @property
     def _known_noise(self) -> float | None:

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['missing_tasks', 'in_words', 'time_left', 'Run', 'run_tasks']
 
-# %% ../../nbs/8_internals/822_runner.ipynb #27a6e801
+# %% ../../nbs/8_internals/822_runner.ipynb #0bdf977a
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -23,6 +22,7 @@ import ppcnb
 from .folder import Record, RunFolder, claimed, differences, save_outcome, write_tables
 from .tasks import Outcome, Task, Workers, plain, start_workers
 from ..support.checks import warn
+from ..support.showing import say
 
 # %% ../../nbs/8_internals/822_runner.ipynb #db957610
 def _inputs_of(task: Task, records: Mapping[str, Record]) -> dict[str, str]:
@@ -75,7 +75,7 @@ def time_left(tasks: Sequence[Task], records: Iterable[Record], workers: int) ->
     hedge = "about" if all(task.kind in means for task in tasks) else "very roughly"
     return f"{hedge} {in_words(total)} left"
 
-# %% ../../nbs/8_internals/822_runner.ipynb #093f57ae
+# %% ../../nbs/8_internals/822_runner.ipynb #1815563d
 @dataclass
 class _Queue:
     folder: RunFolder
@@ -134,11 +134,7 @@ class _Queue:
             rest = self._unsettled()
             how = f"took {in_words(outcome.seconds)}" if record else "FAILED"
             left = f"; {time_left(rest, self.records.values(), self.workers.count())}" if rest else ""
-            _say(f"[{self.settled}/{self.settled + len(rest)}] {task.name} {how}{left}")
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+            say(f"[{self.settled}/{self.settled + len(rest)}] {task.name} {how}{left}")
 
 
 def _outcome_of(future: Future[Outcome]) -> Outcome:
@@ -163,7 +159,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.n_done} tasks done, {self.n_reused} already there, {len(self.failures)} failed)"
 
-# %% ../../nbs/8_internals/822_runner.ipynb #24711da4
+# %% ../../nbs/8_internals/822_runner.ipynb #3065de61
 def run_tasks(
     study: str,
     tasks: Sequence[Task],
@@ -184,7 +180,7 @@ def run_tasks(
         queue = _Queue(folder, records, missing_tasks(tasks, records, folder), pool, progress)
         reused = len(tasks) - len(queue.waiting)
         if progress:
-            _say(f"{study}: {len(queue.waiting)} tasks to do, {reused} already done")
+            say(f"{study}: {len(queue.waiting)} tasks to do, {reused} already done")
         try:
             queue.run()
         except (KeyboardInterrupt, ValueError):

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['first_best', 'Basket']
 
-# %% ../../nbs/8_internals/808_basket.ipynb #2165a3ac
+# %% ../../nbs/8_internals/808_basket.ipynb #242efc12
 import numpy as np
 
-from ..predictive import Predictive
+from ..predictive import Predictive, checked_predictive
 from ppcnb.support.checks import (
     AnyArray,
     Floats,
@@ -25,13 +25,9 @@ def first_best(scores: Floats) -> int:
     best = scores.max()
     return int(np.argmax(scores >= best - 1e-9 * abs(best)))
 
-# %% ../../nbs/8_internals/808_basket.ipynb #1ef5233c
+# %% ../../nbs/8_internals/808_basket.ipynb #76f9c4ed
 def _distinct_pool(p: Predictive, pool: AnyArray) -> Positions:
-    if not isinstance(p, Predictive):
-        raise ValueError(
-            f"p must be a Predictive, not a {type(p).__name__}. Pass what a model's predict returns."
-        )
-    pool = as_positions(pool, "pool", len(p))
+    pool = as_positions(pool, "pool", len(checked_predictive(p, "p")))
     repeated = np.flatnonzero(np.bincount(pool) > 1)
     if repeated.size:
         raise ValueError(
