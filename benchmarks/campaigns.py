@@ -1,0 +1,90 @@
+"""Replays ten laboratory campaigns with ppcnb, BayBE and random picks. Resumable.
+
+python benchmarks/campaigns.py LAB_FOLDER OUT [--methods ppcnb,baybe] [--tables agnp,p3ht] [--seeds 20]
+
+BayBE needs `pip install baybe==0.15.0`. `python tools/ship.py OUT` merges the rows into the shipped results.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import lab
+import numpy as np
+import pandas as pd
+
+from ppcnb.runner.queue import run_tasks
+from ppcnb.runner.tasks import Result, Task
+
+BATCH, ROUNDS = 5, 9
+Picker = Callable[[list[int], int], list[int]]  # the rows measured so far and the round give the next rows
+
+
+def at_random(table: pd.DataFrame, goal: str, seed: int) -> Picker:
+    rng = np.random.default_rng([seed, 1])
+    return lambda measured, _: list(rng.choice(table.index.difference(measured), BATCH, replace=False))
+
+
+def baybe(table: pd.DataFrame, goal: str, seed: int) -> Picker:
+    """BayBE's defaults, but for one that would let it waste picks on the five starting settings."""
+    from baybe import Campaign, Settings
+    from baybe.searchspace import SubspaceDiscrete
+    from baybe.targets import NumericalTarget
+
+    Settings(random_seed=seed).activate()
+    space = SubspaceDiscrete.from_dataframe(table.drop(columns="y")).to_searchspace()
+    objective = NumericalTarget("y", minimize=goal == "min").to_objective()
+    campaign = Campaign(space, objective, allow_recommending_already_measured=False)
+
+    def pick(measured: list[int], _: int) -> list[int]:
+        campaign.add_measurements(table.loc[measured[-BATCH:]])
+        return list(campaign.recommend(BATCH).index)
+
+    return pick
+
+
+METHODS = {"random": at_random, "baybe": baybe}
+
+
+def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:
+    """One campaign. Every method gets the same five starts for a seed."""
+    goal = lab.SOURCES[dataset].goal
+    merit = table.y.to_numpy() * (1 if goal == "max" else -1)
+    measured = list(np.random.default_rng(seed).choice(len(table), BATCH, replace=False))
+    pick, rows = METHODS[method](table, goal, seed), []
+    for done in range(1, ROUNDS + 1):
+        started = time.process_time()
+        measured += pick(measured, done)
+        seconds, best = time.process_time() - started, measured[merit[measured].argmax()]
+        regret = (merit.max() - merit[best]) / (merit.max() - np.median(merit))
+        labels = {"dataset": dataset, "seed": seed, "selector": method, "round": done}
+        rows.append(labels | {"best": table.y[best], "regret": regret, "seconds": seconds})
+    if len(set(measured)) != BATCH * (ROUNDS + 1):
+        raise ValueError(f"{method} picked a setting twice.")
+    return Result({"campaigns": rows})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--methods", default=",".join(METHODS))
+    parser.add_argument("--tables", default=",".join(lab.SOURCES))
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--workers", type=int)
+    given = parser.parse_args()
+    tables = {name: lab.settings(given.folder, name) for name in given.tables.split(",")}
+    tasks = [
+        Task(f"{name}-{method}", seed, replay, {"dataset": name, "method": method}, {"table": table})
+        for seed in range(1, given.seeds + 1)
+        for name, table in tables.items()
+        for method in given.methods.split(",")
+    ]
+    run = run_tasks("campaigns", tasks, given.out, {}, workers=given.workers)
+    print(run, *run.failures.values(), sep="\n")
+    print(run.tables["campaigns"].pivot_table("regret", "dataset", "selector", margins=True).round(3))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Ten finished laboratory campaigns, read from a folder that the user names.
+
+The files are not ours, and nbs/5_experiments/512_campaign_results.ipynb says where each comes from.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+
+class Source(NamedTuple):
+    file: str
+    sha256: str  # its first twelve digits
+    response: str
+    goal: str = "max"
+    aside: tuple[str, ...] = ()
+    header: bool = True
+
+
+SOURCES = {
+    "crossed_barrel": Source("Crossed_barrel_dataset.csv", "2c01f875f3c2", "toughness"),
+    "agnp": Source("AgNP_dataset.csv", "d25ec6fbb178", "loss", "min"),
+    "p3ht": Source("P3HT_dataset.csv", "db33eeb63e3f", "Conductivity (measured) (S/cm)"),
+    "suzuki": Source("suzuki.csv", "cc1abd59e4f5", "yield", aside=("entry",)),
+    "arylation": Source(
+        "direct_arylation_yield_cost.csv", "3bfdeeb6a55e", "yield", aside=("new_index", "cost")
+    ),
+    "perovskite": Source("Perovskite_dataset.csv", "9e9c5c2c6989", "Instability index", "min"),
+    "autoam": Source("AutoAM_dataset.csv", "01ec270fcaae", "Score"),
+    "suzuki_b1": Source(
+        "suzuki_B1.csv", "5fa422e48772", "objective_conversion", aside=("objective_selectivity",)
+    ),
+    "fullerenes": Source("fullerenes.csv", "87aa0927f018", "3", header=False),
+    "hplc": Source("hplc.csv", "9c9422279822", "6", header=False),
+}
+TUNED_ON = list(SOURCES)[:5]  # the defaults of `plan` were chosen on these alone
+
+
+def settings(folder: Path, name: str) -> pd.DataFrame:
+    """A row for each distinct setting: the factors, and last the mean result, `y`."""
+    source = SOURCES[name]
+    if not hashlib.sha256((folder / source.file).read_bytes()).hexdigest().startswith(source.sha256):
+        raise ValueError(f"{folder / source.file} is not the published file: its checksum differs.")
+    rows = pd.read_csv(folder / source.file, header=0 if source.header else None, keep_default_na=False)
+    rows = rows.rename(columns=str).drop(columns=list(source.aside))
+    y = rows.pop(source.response).rename("y")
+    rows.columns = [f"factor {k}" for k in range(rows.shape[1])]
+    return y.groupby([rows[factor] for factor in rows], sort=False).mean().reset_index()
