@@ -15,7 +15,7 @@ from torch import nn
 
 from ppcnb import PPCWarning, adapt
 from ppcnb.adapters import from_dropout, from_networks, from_pyro
-from ppcnb.support.shared_state import seeded
+from ppcnb.support.threads import seeded
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(9, 2))

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ppcnb
 from ppcnb import adapt
 from ppcnb import posterior as conditioned
-from ppcnb.support.shared_state import seeded
+from ppcnb.support.threads import seeded
 
 rng = np.random.default_rng(0)
 X, NEW = rng.uniform(-2, 2, (30, 2)), rng.uniform(-2.5, 2.5, (12, 2))

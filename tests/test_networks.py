@@ -68,18 +68,23 @@ def test_fused_kernel_equals_autograd(n_rows, n_inputs, width, heads, scaled, ba
 
 def test_threads_change_neither_the_answer_nor_torchs_setting():
     code = """
-import numba, numpy as np, torch
+import os, numpy as np, torch
 from ppcnb.models import Ensemble
-X = np.random.default_rng(0).normal(size=(150, 2))
+X = np.random.default_rng(0).normal(size=(1500, 2))
 torch.set_num_threads(1)
 means = []
 for _ in range(2):
-    means.append(Ensemble(steps=10, members=5, noise_var=1.0).fit(X, X[:, 0]).predict(X).mean)
+    model = Ensemble(steps=10, members=20, batch_size=1400, noise_var=1.0)
+    means.append(model.fit(X, X[:, 0]).predict(X).mean)
     assert torch.get_num_threads() == 1
-    numba.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
 assert (means[0] == means[1]).all()
 """
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_NUM_THREADS": "2"}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"NUMBA_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"},
+        check=True,
+    )
 
 
 def test_an_ensemble_member_trains_as_a_torch_module_does():

@@ -12,6 +12,7 @@ import ppcnb
 from ppcnb.runner.folder import RunFolder, claimed
 from ppcnb.runner.queue import run_tasks
 from ppcnb.runner.tasks import Result, Task
+from ppcnb.support.threads import cores
 
 
 def run(out, settings=None, workers=1, progress=False, **options):
@@ -155,14 +156,11 @@ def test_a_file_is_no_output_folder(tmp_path):
 
 def test_workers_have_one_thread_whatever_the_environment_says(tmp_path, monkeypatch):
     def count_threads(seed):
-        import numba
         import torch
         from threadpoolctl import threadpool_info
 
         pools = [pool["num_threads"] for pool in threadpool_info()]
-        return Result(
-            {"t": [{"seed": seed, "most": max(torch.get_num_threads(), numba.get_num_threads(), *pools)}]}
-        )
+        return Result({"t": [{"seed": seed, "most": max(torch.get_num_threads(), cores(), *pools)}]})
 
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         monkeypatch.setenv(variable, "4")

@@ -281,7 +281,9 @@ if hasattr(os, "fork"):
     assert os.wait()[1] == 0
 print(picks.indices.tolist(), picks.gains.tolist())
 """
-    assert run_python(code, NUMBA_NUM_THREADS="3") == run_python(code, NUMBA_NUM_THREADS="1")
+    assert run_python(code, NUMBA_NUM_THREADS="3", OMP_NUM_THREADS="3") == run_python(
+        code, NUMBA_NUM_THREADS="1"
+    )
 
 
 def test_picks_without_information_are_pointed_out():

@@ -6,7 +6,7 @@
 __all__ = ['Process', 'MAX_EXACT_ROWS', 'exactly', 'marginals', 'between', 'noise_of', 'exact_posterior', 'variational_posterior',
            'inducing_posterior', 'AskedCovariance']
 
-# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #73265fa2
+# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #96a7a0b6
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -26,12 +26,14 @@ from torch import Tensor
 from ..covariance import Covariance, row_slices
 from ..posterior import ConditionedCovariance, Conditioning
 from ..support.checks import Floats, Positions, as_vector
+from ..support.threads import torch_turn
 
-# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #80ca9a9e
+# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #f0781e89
 @contextmanager
 def exactly() -> Iterator[None]:
     """GPyTorch without its approximations, whatever the caller's settings are."""
     with (
+        torch_turn(threaded=True),
         torch.no_grad(),
         settings.fast_computations(False, False, False),
         settings.fast_pred_var(False),

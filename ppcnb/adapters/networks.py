@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Decode', 'Function', 'from_networks', 'from_dropout']
 
-# %% ../../nbs/7_tools/706_networks.ipynb #ad98c3c7
+# %% ../../nbs/7_tools/706_networks.ipynb #439ee054
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
@@ -21,7 +21,7 @@ from .borrowing import inputs_like, private_copy
 from ..covariance import row_slices, sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_nonnegative, as_vector, noise_unknown
-from ..support.shared_state import seeded
+from ..support.threads import seeded
 
 # %% ../../nbs/7_tools/706_networks.ipynb #17ac414e
 Decode = Callable[[Any], Any]

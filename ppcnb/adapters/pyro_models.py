@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Draw', 'from_pyro']
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #efc9916e
+# %% ../../nbs/7_tools/707_pyro.ipynb #6116d677
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ from .borrowing import inputs_like
 from ..covariance import sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_vector, noise_unknown, warn
-from ..support.shared_state import seeded
+from ..support.threads import seeded, torch_turn
 
 # %% ../../nbs/7_tools/707_pyro.ipynb #cc1bfec0
 def _modules_of(*callables: Any) -> list[nn.Module]:
@@ -161,7 +161,7 @@ def _read_site(trace: Any, name: str, count: int) -> tuple[Floats, Floats | None
     latent = as_vector(values.reshape(count), f"The site {name!r}")
     return latent, None if variance is None else as_vector(variance.reshape(count), f"The scale of {name!r}")
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #d2aaf1c7
+# %% ../../nbs/7_tools/707_pyro.ipynb #a585914b
 def from_pyro(
     model: Callable[..., Any],
     X: AnyArray,
@@ -183,7 +183,7 @@ def from_pyro(
     if (guide is None) == (samples is None):
         raise ValueError("Give the posterior as either guide= or samples=, and not both.")
     modules = _modules_of(model, guide)
-    with _left_as_found(modules, as_count(seed, "seed", minimum=0)):
+    with torch_turn(threaded=True), _left_as_found(modules, as_count(seed, "seed", minimum=0)):
         draws = [] if samples is None else _from_samples(samples)
         owned = (tensor for part in modules for tensor in part.parameters(recurse=False))
         stored = (tensor for _, tensor in pyro.get_param_store().named_parameters())

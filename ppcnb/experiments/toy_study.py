@@ -42,7 +42,7 @@ EFFORTS = {
 REFERENCE_VARIANT = "long-200"
 DIMS = (1, 3, 5, 7, 9)
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #20b3b82c
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #0bb07343
 def toy_keywords(model: str, effort: Effort, budget: str) -> dict[str, Any]:
     """The keywords of one fit."""
     keywords: dict[str, Any] = {"noise_var": NOISE_VAR}
@@ -54,7 +54,7 @@ def toy_keywords(model: str, effort: Effort, budget: str) -> dict[str, Any]:
     if model not in ("gp", "hmc"):
         keywords["learning_rate"] = effort.learning_rate
     if model == "hmc":
-        keywords["leapfrog"] = 40
+        keywords |= {"leapfrog": 40, "exact_output": False}
     if model == "fbnn":
         keywords["steps"] //= 10
     if model == "ensemble":

@@ -6,7 +6,7 @@
 __all__ = ['ROUNDING', 'Z_95', 'SCORE_NAMES', 'References', 'xll_matrix', 'mean_ranks', 'ranked_table', 'clearly_behind',
            'listed', 'Comparison', 'checked_references', 'compare', 'pool_comparisons']
 
-# %% ../../nbs/3_xll/308_compare.ipynb #ea3bc016
+# %% ../../nbs/3_xll/308_compare.ipynb #fc208a08
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -25,15 +25,26 @@ from ppcnb.metrics.cross_normalised import (
     marginal_log_likelihood,
     rmse,
 )
-from .standard_errors import PairedErrors
+from .standard_errors import PairedErrors, correlation_blocks
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count
 from ..support.showing import html_table, short_number
+from ..support.threads import own_threads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/3_xll/308_compare.ipynb #d403ed3c
+# %% ../../nbs/3_xll/308_compare.ipynb #189a99f1
+def _scores(
+    blocks: Floats, models: Iterable[str], references: Mapping[str, Reference], y: Floats, scale: str
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        [r.batch_scores(blocks[:, k], y, scale).mean(axis=1) for k, r in enumerate(references.values())],
+        index=pd.Index(list(references), name="reference"),
+        columns=pd.Index(list(models), name="model"),
+    )
+
+
 def xll_matrix(
     predictions: Mapping[str, Predictive],
     references: Mapping[str, Reference],
@@ -41,10 +52,8 @@ def xll_matrix(
     scale: str = "reference",
 ) -> pd.DataFrame:
     """XLL, with a row for each reference and a column for each candidate."""
-    return pd.DataFrame(
-        [[each.score(p, y, name, scale) for name, p in predictions.items()] for each in references.values()],
-        index=pd.Index(list(references), name="reference"),
-        columns=pd.Index(list(predictions), name="model"),
+    return _scores(
+        correlation_blocks(predictions, list(references.values())), predictions, references, y, scale
     )
 
 # %% ../../nbs/3_xll/308_compare.ipynb #bf111f4a
@@ -237,7 +246,8 @@ def checked_references(
             outsiders[f"the reference {name}"] = source
     return sources, checked_response(y, {**predictions, **outsiders})
 
-# %% ../../nbs/3_xll/308_compare.ipynb #f0f314be
+# %% ../../nbs/3_xll/308_compare.ipynb #0a4ced35
+@own_threads()
 def compare(
     predictions: Mapping[str, Predictive],
     y: AnyArray,
@@ -261,9 +271,11 @@ def compare(
         else Reference.of(source, batch_size, batches, seed, name)
         for name, source in sources.items()
     }
+    blocks = correlation_blocks(predictions, list(fixed.values()))
     # A single point has no direction, and so no scale-free score.
-    matrices = {each: xll_matrix(predictions, fixed, y, each) for each in SCALES[:batch_size]}
-    paired = PairedErrors(predictions, list(fixed.values()), seed)
+    matrices = {each: _scores(blocks, predictions, fixed, y, each) for each in SCALES[:batch_size]}
+    paired = PairedErrors(predictions, list(fixed.values()), seed, blocks)
+    del blocks  # the errors need the memory
     identity = {"reference": np.mean([each.identity_score(y) for each in fixed.values()]), "free": 0}
     shared = {
         "log_likelihood": [marginal_log_likelihood(p, y) for p in predictions.values()],

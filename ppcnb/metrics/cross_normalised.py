@@ -6,29 +6,31 @@
 __all__ = ['FEW_DRAWS', 'SCALES', 'batch_correlations', 'checked_scale', 'check_named', 'checked_response', 'noisy_scale',
            'Reference', 'xll', 'marginal_log_likelihood', 'rmse']
 
-# %% ../../nbs/3_xll/303_xll.ipynb #a398c21b
+# %% ../../nbs/3_xll/303_xll.ipynb #742adb91
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..covariance import whitened
 from .batches import choose_batches
 from .scale_free import angular_scores
 from ..predictive import Predictive, batch_covariances, checked_predictive, inverse_scale
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_vector, warn
 
-# %% ../../nbs/3_xll/303_xll.ipynb #244206d2
+# %% ../../nbs/3_xll/303_xll.ipynb #b0663826
 def batch_correlations(p: Predictive, members: Positions, name: str = "candidate") -> Floats:
     """The noisy correlations within each batch: (n_batches, b) positions give (n_batches, b, b)."""
     scale = inverse_scale(p.var + p.noise_var)[members]
     correlations = batch_covariances(p, members, noisy=True) * scale[:, :, None] * scale[:, None, :]
-    smallest = np.linalg.eigvalsh(correlations)[:, 0]
-    if smallest.min() < 1e-12:
-        points = members[smallest.argmin()].tolist()
+    try:
+        np.linalg.cholesky(correlations - 1e-12 * np.eye(members.shape[1]))
+    except np.linalg.LinAlgError:
+        points = members[np.linalg.eigvalsh(correlations)[:, 0].argmin()].tolist()
         raise ValueError(
             f"The covariance of {name} is singular at the points {points}, so y has no density there. "
             "Its noise_var is 0 or too small: give the variance of the observation noise as noise_var."
-        )
+        ) from None
     return correlations
 
 # %% ../../nbs/3_xll/303_xll.ipynb #f17eb06a
@@ -108,7 +110,7 @@ def _checked_batches(batches: AnyArray, n_points: int) -> Positions:
         raise ValueError("A row of batches holds the same point twice.")
     return members
 
-# %% ../../nbs/3_xll/303_xll.ipynb #369fcd75
+# %% ../../nbs/3_xll/303_xll.ipynb #052ea5ab
 @dataclass(frozen=True, eq=False)
 class Reference:
     """A reference's means (n,), noisy standard deviations (n,) and batches (n, b), each led by its anchor."""
@@ -150,7 +152,7 @@ class Reference:
     def log_densities(self, correlations: Floats, y: Floats) -> Floats:
         """Each batch's log density over its size, (..., n), given correlations (n, b, b) or one (b, b)."""
         root = np.linalg.cholesky(correlations)
-        white = np.einsum("...ij,...j->...i", np.linalg.inv(root), self.residuals(y)[..., self.batches])
+        white = whitened(root, self.residuals(y)[..., self.batches])
         spread = np.log(np.diagonal(root, axis1=-2, axis2=-1)) + np.log(self.scale)[self.batches]
         return -(0.5 * white**2 + spread + 0.5 * np.log(2 * np.pi)).mean(axis=-1)
 

@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['finite_draws_loss']
 
-# %% ../../nbs/3_xll/311_enough_draws.ipynb #e0cfa7ff
+# %% ../../nbs/3_xll/311_enough_draws.ipynb #0757c4a8
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..covariance import FactorCovariance
 from .cross_normalised import Reference, checked_response
-from ..predictive import Predictive, batch_covariances, inverse_scale, scaled_deviations
+from ..predictive import Predictive, batch_covariances, factor_of, inverse_scale
 from ..support.checks import AnyArray, Floats, Positions
 
-# %% ../../nbs/3_xll/311_enough_draws.ipynb #d724e995
+# %% ../../nbs/3_xll/311_enough_draws.ipynb #7ac9d907
 def _without_each_group(p: Predictive, members: Positions, groups: int) -> Iterator[Floats]:
     """The batches' noisy correlations, (n, b, b), with each run of draws left out in turn."""
-    deviations, whole = scaled_deviations(p), batch_covariances(p, members)
+    deviations, whole = factor_of(p), batch_covariances(p, members)
+    assert deviations is not None
     count, within = deviations.shape[1], np.arange(members.shape[1])
     for group in np.array_split(deviations, groups, axis=1):
         kept, moved = count - group.shape[1], group.sum(axis=1)[members]

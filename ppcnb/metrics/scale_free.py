@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['directions', 'angular_scores']
 
-# %% ../../nbs/3_xll/306_scale_free.ipynb #94126f0e
+# %% ../../nbs/3_xll/306_scale_free.ipynb #6e1ceb8c
 import numpy as np
 
+from ..covariance import whitened
 from ..support.checks import Floats
 
-# %% ../../nbs/3_xll/306_scale_free.ipynb #eda8e920
+# %% ../../nbs/3_xll/306_scale_free.ipynb #27593d13
 def directions(z: Floats) -> Floats:
     """z over its length along the last axis. A zero vector stays zero."""
     largest = np.abs(z).max(axis=-1, keepdims=True)  # dividing by it first keeps the squares finite
@@ -21,7 +22,7 @@ def directions(z: Floats) -> Floats:
 def angular_scores(correlations: Floats, z: Floats) -> Floats:
     """The scale-free score of each z, (..., n, b), under its batch's correlations, (n, b, b) or (b, b)."""
     root = np.linalg.cholesky(correlations)
-    white = np.einsum("...ij,...j->...i", np.linalg.inv(root), directions(z))
+    white = whitened(root, directions(z))
     squares = (white**2).sum(axis=-1)
     log_scale = np.log(np.diagonal(root, axis1=-2, axis2=-1)).mean(axis=-1)
     return np.where(squares > 0, -0.5 * np.log(np.maximum(squares, 1e-300)) - log_scale, 0)

@@ -4,9 +4,11 @@
 
 # %% auto #0
 __all__ = ['EXACT_POINTS', 'PROBES', 'SIMULATIONS', 'CHOLESKY_POINTS', 'ScoreForm', 'score_form', 'correlation_times',
-           'trace_probes', 'gaussian_covariances', 'StandIn', 'simulated_residuals', 'free_scores_of', 'PairedErrors']
+           'trace_probes', 'gaussian_covariances', 'StandIn', 'simulated_residuals', 'free_scores_of',
+           'correlation_blocks', 'PairedErrors']
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #b680c871
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #53f10ee9
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,8 +17,9 @@ from scipy import sparse
 
 from ..covariance import row_slices
 from .cross_normalised import Reference, batch_correlations, checked_scale
-from ..predictive import Predictive, with_strength
+from ..predictive import Predictive, covariance_times, inverse_scale, with_strength
 from ..support.checks import Floats, Positions
+from ..support.threads import in_parallel
 
 # %% ../../nbs/3_xll/307_standard_errors.ipynb #7d794702
 class ScoreForm(NamedTuple):
@@ -48,16 +51,13 @@ def score_form(precisions: Floats, references: Sequence[Reference]) -> ScoreForm
         linear += 2 * (part @ (centre - reference.mean))
     return ScoreForm(quadratic, linear, centre)
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #9bca0e07
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #b3fb5e20
 def correlation_times(p: Predictive, vectors: Floats) -> Floats:
     """C @ vectors, (n, k), where C is the noisy correlation matrix of `p`."""
-    product = np.zeros_like(vectors)
-    for rows in row_slices(len(p), len(p)):
-        start, stop = rows.start, rows.stop
-        strip = p.corr(rows, slice(start, None), noisy=True)  # symmetry supplies what lies to the left
-        product[rows] += strip @ vectors[start:]
-        product[stop:] += strip[:, stop - start :].T @ vectors[rows]
-    return product
+    scale = inverse_scale(p.var + p.noise_var)[:, None]
+    product = covariance_times(p, scaled := scale * vectors)
+    product += np.multiply(scaled, p.noise_var[:, None], out=scaled)
+    return np.multiply(product, scale, out=product)
 
 # %% ../../nbs/3_xll/307_standard_errors.ipynb #4fcfb1b6
 EXACT_POINTS = 512
@@ -72,16 +72,24 @@ def trace_probes(p: Predictive, seed: int) -> Floats:
     basis = np.linalg.qr(correlation_times(p, sketch))[0]
     return np.hstack([basis, (signs - basis @ (basis.T @ signs)) / np.sqrt(PROBES)])
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #5e2ee6fd
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #0f3474ac
 def gaussian_covariances(forms: Sequence[ScoreForm], p: Predictive, seed: int) -> tuple[Floats, Floats]:
     """2 tr(A C A′ C) and gᵀ C g′ for each pair of forms, with C from `p`. Both are (n_forms, n_forms)."""
     probes = trace_probes(p, seed)
+
+    def part(columns: slice) -> Floats:
+        some = np.ascontiguousarray(probes[:, columns])
+        products = correlation_times(p, np.hstack([some, *(form.quadratic @ some for form in forms)]))
+        c_probes, c_a_probes = np.split(products.reshape(len(p), 1 + len(forms), -1), [1], axis=1)
+        return np.array([np.einsum("nfc,nc->f", c_a_probes, f.quadratic @ c_probes[:, 0]) for f in forms])
+
+    # A product with a factor is cheap. Any other computes the whole matrix again for each part.
+    entries = 1_000_000 if p.n_draws else 16_000_000
+    traces = np.sum(
+        in_parallel(part, row_slices(probes.shape[1], len(p) * (1 + len(forms)), entries)), axis=0
+    )
     linear = np.column_stack([form.linear for form in forms])
-    products = correlation_times(p, np.hstack([probes, *(form.quadratic @ probes for form in forms), linear]))
-    c_probes, *others, c_linear = np.split(products, probes.shape[1] * np.arange(1, len(forms) + 2), axis=1)
-    c_a_probes = np.reshape(others, (len(forms), -1))
-    traces = np.array([c_a_probes @ (form.quadratic @ c_probes).ravel() for form in forms])
-    return traces + traces.T, linear.T @ c_linear
+    return traces + traces.T, linear.T @ correlation_times(p, linear)
 
 # %% ../../nbs/3_xll/307_standard_errors.ipynb #76724125
 class StandIn:
@@ -106,7 +114,7 @@ class StandIn:
         diagonals = np.array([form.quadratic.diagonal() for form in forms]) * self.unexplained.mean(axis=0)
         return np.array([*gaussian_covariances(forms, self.p, seed), diagonals @ diagonals.T])
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #15c69bee
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #e1bf075f
 SIMULATIONS = 200
 CHOLESKY_POINTS = 2048
 
@@ -115,7 +123,8 @@ def simulated_residuals(p: Predictive, seed: int) -> Floats:
     """Draws of y − mean from `p`, (SIMULATIONS, n)."""
     seed += 2**32  # the caller may well have drawn y from p with their own seed
     if len(p) > CHOLESKY_POINTS:
-        return p.sample(SIMULATIONS, seed, noisy=True) - p.mean
+        with warnings.catch_warnings(action="ignore"):
+            return p.sample(SIMULATIONS, seed, noisy=True) - p.mean
     correlations = p.corr(noisy=True)
     try:
         root = np.linalg.cholesky(correlations + 1e-9 * np.eye(len(p)))
@@ -128,34 +137,47 @@ def simulated_residuals(p: Predictive, seed: int) -> Floats:
         * np.sqrt(p.var + p.noise_var)
     )
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #53c11105
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #1a61e59b
 def free_scores_of(responses: Floats, precisions: Floats, references: Sequence[Reference]) -> Floats:
     """Scores less a constant, (n_sets, M), of responses (n_sets, n) under inverses (M, R, n, b, b)."""
-    i, j = np.triu_indices(precisions.shape[-1])
-    total = np.zeros((len(responses), len(precisions)))
-    for reference, blocks in zip(references, precisions.swapaxes(0, 1)):
-        z = np.ascontiguousarray(reference.residuals(responses).T)
-        entries = (blocks[:, :, i, j] * np.where(i == j, 1, 2)).swapaxes(0, 1)
-        for some in row_slices(len(z), len(i) * len(responses), 200_000):
-            u = z[reference.batches[some]]
-            squares = entries[some] @ (u[:, i] * u[:, j])
-            total += np.log(squares / (u * u).sum(axis=1, keepdims=True)).sum(axis=0).T
-    return -0.5 * total / (responses.shape[1] * len(references))
+    (i, j), by_point = np.triu_indices(precisions.shape[-1]), np.ascontiguousarray(responses.T)
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #12d9d76b
+    def under(k: int) -> Floats:
+        reference, total = references[k], np.zeros(())
+        for some in row_slices(len(by_point), len(i) * len(responses), 100_000):
+            members, entries = reference.batches[some], precisions[:, k, some][..., i, j] * (2 - (i == j))
+            u = (by_point[members] - reference.mean[members, None]) / reference.scale[members, None]
+            squares = entries.swapaxes(0, 1) @ (u[:, i] * u[:, j])
+            total = total + np.log(squares / np.einsum("nbs,nbs->ns", u, u)[:, None]).sum(axis=0).T
+        return total
+
+    return -0.5 * np.mean(in_parallel(under, range(len(references))), axis=0) / responses.shape[1]
+
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #96ed23e3
+def correlation_blocks(predictions: Mapping[str, Predictive], references: Sequence[Reference]) -> Floats:
+    """Each model's correlations on each reference's batches, (M, R, n, b, b)."""
+
+    def of(name: str) -> list[Floats]:
+        return [batch_correlations(predictions[name], each.batches, name) for each in references]
+
+    return np.array(in_parallel(of, predictions))
+
+
 class PairedErrors:
     """Standard errors of the differences in score between `predictions`, averaged over `references`."""
 
     def __init__(
-        self, predictions: Mapping[str, Predictive], references: Sequence[Reference], seed: int = 0
+        self,
+        predictions: Mapping[str, Predictive],
+        references: Sequence[Reference],
+        seed: int = 0,
+        blocks: Floats | None = None,
     ) -> None:
         batches = np.array([reference.batches for reference in references])
-        blocks = [
-            [batch_correlations(p, members, name) for members in batches] for name, p in predictions.items()
-        ]
-        identity = np.broadcast_to(np.eye(batches.shape[2]), np.shape(blocks[0]))
-        self._precisions = np.concatenate([np.linalg.inv(blocks), [identity]])
-        *self.forms, self._identity = (score_form(each, references) for each in self._precisions)
+        blocks = correlation_blocks(predictions, references) if blocks is None else blocks
+        self._precisions = np.tile(np.eye(batches.shape[2]), (len(blocks) + 1, *batches.shape[:2], 1, 1))
+        in_parallel(lambda k: np.copyto(self._precisions[k], np.linalg.inv(blocks[k])), range(len(blocks)))
+        *self.forms, self._identity = in_parallel(lambda each: score_form(each, references), self._precisions)
         self._stand_ins = [
             StandIn(p, each, batches) for p, each in zip(predictions.values(), self._precisions)
         ]
@@ -174,7 +196,8 @@ class PairedErrors:
     def _free_covariance(self, k: int, spread: float) -> Floats:
         tau, p = 2 ** (np.clip(np.log2(spread).round(), -20, 20) / 2), self._stand_ins[k].p
         if (k, tau) not in self._simulated:
-            responses = p.mean + tau * simulated_residuals(p, self._seed)
+            responses = np.multiply(simulated_residuals(p, self._seed), tau, order="F")
+            responses += p.mean
             self._simulated[k, tau] = np.cov(free_scores_of(responses, self._precisions, self._references).T)
         return self._simulated[k, tau]
 

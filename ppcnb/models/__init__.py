@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_guides/611_models.ipynb #da5878d1
+# %% ../../nbs/6_guides/611_models.ipynb #68f7ddbf
 from typing import TYPE_CHECKING
 
 from ..support.namespaces import lazy_names
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ppcnb.contract import FitError as FitError
     from ppcnb.contract import Model as Model
     from ppcnb.models.bbb import BBB as BBB
+    from ppcnb.models.bgp import BGP as BGP
+    from ppcnb.models.blind import Blind as Blind
     from ppcnb.models.dropout import Dropout as Dropout
     from ppcnb.models.ensemble import Ensemble as Ensemble
     from ppcnb.models.fbnn import FBNN as FBNN

@@ -102,10 +102,13 @@ class VariationalNetwork(TrainedNetwork):
         self._keep(self._draw(self._normal(self.n_draws)), self._current_noise())
         return report
 
-# %% ../../nbs/1_models/113_bbb.ipynb #4c947db3
+# %% ../../nbs/1_models/113_bbb.ipynb #14653b95
 @dataclass(kw_only=True, eq=False)
 class BBB(VariationalNetwork):
-    """Bayes by Backprop: a factorised Gaussian over the weights."""
+    """Bayes by Backprop: a factorised Gaussian over the weights.
+
+    Choose it to study variational methods. Independent weights give poor correlations.
+    """
 
     name = "bbb"
 

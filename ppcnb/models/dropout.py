@@ -32,7 +32,7 @@ def dropout_masks(
         layer.copy_(units)
     return masks
 
-# %% ../../nbs/1_models/110_dropout.ipynb #042d7de2
+# %% ../../nbs/1_models/110_dropout.ipynb #e96895c0
 def _as_rate(value: Any, name: str) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
         raise ValueError(f"{name} must be a number between 0 and 1, not {value!r}.")
@@ -43,6 +43,7 @@ def _as_rate(value: Any, name: str) -> float:
 class Dropout(StoppedNetwork):
     """Monte Carlo dropout on the inputs and the hidden units, with one mask for each of `n_draws` draws.
 
+    Choose it only as the usual baseline, since its correlations are among the poorest.
     `noise_share` fixes the noise variance as a share of y's variance; `noise_var` takes precedence.
     """
 

@@ -18,11 +18,12 @@ from .sampled import StoppedNetwork
 from .training import Plan, train
 from ..support.checks import as_count, as_flag
 
-# %% ../../nbs/1_models/109_ensemble.ipynb #b3485cc8
+# %% ../../nbs/1_models/109_ensemble.ipynb #19a4a44b
 @dataclass(kw_only=True, eq=False)
 class Ensemble(StoppedNetwork):
     """`members` networks, each trained from its own start on its own batches.
 
+    Choose it when rows are many and the noise varies from place to place.
     Each also predicts the noise at every point, unless `heteroscedastic=False` or `noise_var` is given.
     """
 

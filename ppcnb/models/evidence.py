@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['NOISE_FLOOR', 'SMALLEST_NOISE', 'Prior', 'RBFPrior', 'slice_entries', 'log_evidence', 'first_copies',
-           'without_copies', 'maximise_evidence', 'kernel_matrix', 'FrozenKernel', 'exact_posterior', 'factorising']
+           'without_copies', 'maximise_evidence', 'kernel_matrix', 'FrozenKernel', 'FrozenRBF', 'frozen',
+           'exact_posterior', 'factorising']
 
-# %% ../../nbs/1_models/103_evidence.ipynb #cb70c158
+# %% ../../nbs/1_models/103_evidence.ipynb #b8c62b71
 import copy
 import math
 from collections.abc import Callable, Iterator
@@ -28,6 +29,7 @@ from .regressor import Rows
 from ..posterior import Conditioning, condition
 from ..support.checks import AnyArray, Floats
 from ..support.showing import progress_bar
+from ..support.threads import torch_turn
 
 # %% ../../nbs/1_models/103_evidence.ipynb #63fa2fda
 NOISE_FLOOR = 1e-6
@@ -104,7 +106,7 @@ class RBFPrior(Prior):
             **super().summary(y_scale),
         }
 
-# %% ../../nbs/1_models/103_evidence.ipynb #c19b0e0f
+# %% ../../nbs/1_models/103_evidence.ipynb #594b38d2
 def slice_entries(X: Tensor) -> int:
     """How many kernel values to ask for at once. On a CPU, their temporary arrays should fit in the cache."""
     return 2**15 if X.device.type == "cpu" else 2**22
@@ -119,7 +121,7 @@ def log_evidence(prior: Prior, data: Rows) -> Tensor:
         lower = X.new_zeros(len(X), len(X))
         for some, panel in zip(slices, panels):
             lower[some, : some.stop] = panel
-        lower.diagonal().add_(noise)
+        lower.diagonal().add_(noise if data.errors is None else noise + data.errors)
         root = torch.linalg.cholesky(lower)
         alpha = torch.cholesky_solve(y[:, None], root)[:, 0]
         value = -0.5 * (y @ alpha + len(y) * math.log(2 * math.pi)) - root.diagonal().log().sum()
@@ -132,7 +134,7 @@ def log_evidence(prior: Prior, data: Rows) -> Tensor:
         linear = linear + (panel * weights[some, : some.stop]).sum()
     return value + (linear - linear.detach())
 
-# %% ../../nbs/1_models/103_evidence.ipynb #8497d2bf
+# %% ../../nbs/1_models/103_evidence.ipynb #b3c9aa2e
 def first_copies(X: Tensor) -> Tensor:
     """The position of the first copy of each distinct row, in order."""
     _, first = np.unique(X.cpu().numpy(), axis=0, return_index=True)
@@ -142,7 +144,7 @@ def first_copies(X: Tensor) -> Tensor:
 def without_copies(data: Rows) -> Rows:
     """One copy of each row, unless some repeated input has differing responses."""
     first = first_copies(torch.column_stack([data.X, data.y]))
-    return Rows(data.X[first], data.y[first]) if len(first) == len(first_copies(data.X)) else data
+    return data.take(first) if len(first) == len(first_copies(data.X)) else data
 
 # %% ../../nbs/1_models/103_evidence.ipynb #ba703c3c
 _UNUSABLE = 1e6
@@ -182,7 +184,7 @@ def maximise_evidence(
     vector_to_parameters(data.y.new_tensor(result.x), prior.parameters())
     return {"steps": int(result.nit), "loss": float(result.fun), "converged": result.status != 1}
 
-# %% ../../nbs/1_models/103_evidence.ipynb #77ac70e2
+# %% ../../nbs/1_models/103_evidence.ipynb #fb43c5a4
 def kernel_matrix(kernel: Kernel, A: Tensor, B: Tensor) -> Tensor:
     """k(A, B), shaped (len(A), len(B))."""
     if len(B) > len(A):
@@ -199,17 +201,47 @@ class FrozenKernel:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = copy.deepcopy(kernel).cpu().requires_grad_(False)
 
+    @torch_turn()
     def __call__(self, A: Floats, B: Floats) -> Floats:
         return kernel_matrix(self._kernel, torch.from_numpy(A), torch.from_numpy(B)).numpy()
 
+    @torch_turn()
     def diagonal(self, X: Floats) -> Floats:
         parts = torch.from_numpy(X).split(10_000)
         return torch.cat([self._kernel.forward(some, some, diag=True) for some in parts]).numpy()
 
+# %% ../../nbs/1_models/103_evidence.ipynb #8bcc589e
+class FrozenRBF:
+    """The ARD RBF kernel in NumPy alone, which any thread may call."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.lengths = kernel.base_kernel.lengthscale.numpy(force=True)[0]
+        self.variance = kernel.outputscale.item()
+
+    def __call__(self, A: Floats, B: Floats) -> Floats:
+        A, B = A / self.lengths, B / self.lengths
+        half_a, half_b = (-0.5 * np.einsum("nd,nd->n", side, side) for side in (A, B))
+        left, right = np.c_[A, half_a, np.ones(len(A))], np.c_[B, np.ones(len(B)), half_b].T
+        result = np.empty((len(A), len(B)))
+        for some in row_slices(len(A), len(B), 2**15):
+            part = np.clip(np.matmul(left[some], right, out=result[some]), -700, 0, out=result[some])
+            np.multiply(np.exp(part, out=part), self.variance, out=part)
+        return result
+
+    def diagonal(self, X: Floats) -> Floats:
+        return np.full(len(X), self.variance)
+
+
+def frozen(kernel: Kernel) -> FrozenKernel | FrozenRBF:
+    """A copy of the kernel that no later fit can change."""
+    is_rbf = isinstance(kernel, ScaleKernel) and isinstance(kernel.base_kernel, _RBF)
+    return FrozenRBF(kernel) if is_rbf else FrozenKernel(kernel)
+
 
 def exact_posterior(kernel: Kernel, noise_var: AnyArray, data: Rows) -> Conditioning:
     """The posterior given every row of `data`."""
-    return condition(FrozenKernel(kernel), data.X.cpu().numpy().copy(), data.y.cpu().numpy(), noise_var)
+    noise_var = noise_var if data.errors is None else noise_var + data.errors.cpu().numpy()
+    return condition(frozen(kernel), data.X.cpu().numpy().copy(), data.y.cpu().numpy(), noise_var)
 
 # %% ../../nbs/1_models/103_evidence.ipynb #b4054c0a
 @contextmanager

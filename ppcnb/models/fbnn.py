@@ -125,7 +125,7 @@ class NaturalStep(Optimizer):
         root.copy_(torch.linalg.cholesky(precision))
         mean.sub_(torch.cholesky_solve(mean.grad[:, None], root)[:, 0], alpha=rate)
 
-# %% ../../nbs/1_models/115_fbnn.ipynb #d3b9f91b
+# %% ../../nbs/1_models/115_fbnn.ipynb #9a6a996e
 NATURAL_RATE = 0.3
 
 
@@ -133,6 +133,7 @@ NATURAL_RATE = 0.3
 class FBNN(Regressor):
     """A functional variational BNN, with a jointly learnt ARD RBF prior.
 
+    Choose it for a GP's correlations from a fixed number of features.
     It has `width` frequencies. Each of `steps` steps compares it with the prior at `batch_size` rows and
     `extra_points` moved ones. `learning_rate` is Adam's, for the prior, the noise and the frequencies.
     """

@@ -5,21 +5,23 @@
 # %% auto #0
 __all__ = ['SCOUTING_ROWS', 'MAX_EXACT_ROWS', 'some_rows', 'scouted_prior', 'GP']
 
-# %% ../../nbs/1_models/104_gp.ipynb #064e9370
+# %% ../../nbs/1_models/104_gp.ipynb #79a7bdd8
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .evidence import RBFPrior, exact_posterior, factorising, maximise_evidence, without_copies
+from .inputs import pooled
 from .registry import BY_BUDGET, setting
 from .regressor import Regressor, Rows
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
 from ..support.checks import as_count
 
-# %% ../../nbs/1_models/104_gp.ipynb #36524344
+# %% ../../nbs/1_models/104_gp.ipynb #ace3abcf
 SCOUTING_ROWS = 500
 
 
@@ -28,20 +30,26 @@ def some_rows(data: Rows, count: int, generator: torch.Generator) -> Rows:
     if len(data.y) <= count:
         return data
     chosen = torch.randperm(len(data.y), generator=generator, device=generator.device)[:count]
-    return Rows(data.X[chosen], data.y[chosen])
+    return data.take(chosen)
 
 
 def scouted_prior(
     data: Rows, known_noise: float | None, generator: torch.Generator, label: str, steps: int = 100
 ) -> tuple[RBFPrior, int]:
-    """The best of three RBF priors, each fitted to the same few rows, and the steps that it took."""
+    """The best of several RBF priors, each fitted to the same few rows, and the steps that it took."""
     few = some_rows(without_copies(data), SCOUTING_ROWS, generator)
-    priors = [RBFPrior(data.X, known_noise, reach) for reach in (1.0, 0.3, 3.0)]
+    distances = torch.cdist(few.X, few.X)
+    spacing = (
+        distances.masked_fill(distances < 1e-6, torch.inf).min(dim=1).values.median() / data.X.shape[1] ** 0.5
+    )
+    reaches = [1.0, 0.3, 3.0, *(reach for reach in (0.1, 0.03, 0.01) if reach > spacing)]
+    priors = [RBFPrior(data.X, known_noise, reach) for reach in reaches]
     reports = [maximise_evidence(prior, few, steps, label, False, 1e-6) for prior in priors]
-    best = min(range(len(priors)), key=lambda i: reports[i]["loss"])
+    # A short start must find another peak, and not just the same one more exactly.
+    best = min(range(len(priors)), key=lambda i: reports[i]["loss"] + 1e-3 * (i > 2))
     return priors[best], reports[best]["steps"]
 
-# %% ../../nbs/1_models/104_gp.ipynb #1597978f
+# %% ../../nbs/1_models/104_gp.ipynb #13a61b8b
 MAX_EXACT_ROWS = 10_000
 
 
@@ -49,15 +57,23 @@ MAX_EXACT_ROWS = 10_000
 class GP(Regressor):
     """An exact Gaussian process with an ARD RBF kernel, fitted by marginal likelihood under weak priors.
 
+    Choose it for smooth responses with hundreds to a few thousand rows. With fewer, prefer bgp.
     `steps` limits each L-BFGS climb. Validation data are not used. It takes up to 10,000 rows.
     `diagnostics` has `signal_var`, `noise_var`, and the `lengthscales` in standard deviations of each input.
     """
 
     name = "gp"
+    takes_errors, uses_validation = True, False
+    _predicts_with_torch = False
 
     steps: int = setting(BY_BUDGET, as_count)
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
+        self._reading = 0.0
+        if self.noise_var is None or data.errors is not None:
+            errors = None if data.errors is None else data.errors.numpy(force=True)
+            if settings := pooled(data.X.numpy(force=True), data.y.numpy(force=True), errors):
+                data, self._reading = Rows(*map(self._tensor, settings[:3])), settings.reading
         n = len(data.y)
         if n > MAX_EXACT_ROWS:
             raise ValueError(
@@ -76,7 +92,8 @@ class GP(Regressor):
         report["steps"] += scouting
         with factorising(self.name):
             self._posterior = exact_posterior(self._prior.kernel, self._prior.noise().item(), data)
-        return report | self._prior.summary(self._scaling.y_scale)
+        report |= self._prior.summary(self._scaling.y_scale)
+        return report | {"noise_var": report["noise_var"] + self._reading * self._scaling.y_scale**2}
 
     def _predict(self, X: Tensor) -> Predictive:
-        return kernel_predictive(self._posterior, X, self._prior.noise_var)
+        return kernel_predictive(self._posterior, X, self._prior.noise_var + self._reading)

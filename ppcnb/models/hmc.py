@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Gradients', 'PRIOR_VAR_PRIOR', 'NOISE_PRIOR', 'MAX_R_HAT', 'MIN_ESS', 'MIN_ACCEPTANCE', 'Chains', 'energy',
-           'leapfrog', 'transition', 'draw_variance', 'Tuning', 'retune', 'mixing_report', 'HMC']
+           'leapfrog', 'transition', 'draw_variance', 'draw_output_layer', 'Tuning', 'retune', 'mixing_report', 'HMC']
 
-# %% ../../nbs/1_models/111_hmc.ipynb #38a1cd0f
+# %% ../../nbs/1_models/111_hmc.ipynb #73c89b67
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
 from ..contract import FitError
-from .network import TorchStack
+from .network import TorchStack, activations
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
 from .sampled import Network
-from ..support.checks import as_count, as_positive, warn
+from ..support.checks import as_count, as_flag, as_positive, warn
 from ..support.showing import progress_bar
 
 # %% ../../nbs/1_models/111_hmc.ipynb #53ad25bf
@@ -86,6 +86,18 @@ def draw_variance(
     gamma = torch.from_numpy(rng.gamma(prior[0] + count / 2, size=tuple(squares.shape)))
     return ((prior[1] + squares / 2) / gamma.to(squares.device)).float()
 
+# %% ../../nbs/1_models/111_hmc.ipynb #b6ec11fb
+def draw_output_layer(state: Chains, stack: TorchStack, generator: torch.Generator) -> Tensor:
+    """The chains' weights, with the last layer drawn from its conditional posterior."""
+    features = activations(stack.architecture, state.weights, stack.X)[-1][0].double()
+    weighted = features.mT / state.noise[:, :, None]
+    precision = weighted @ features + torch.eye(features.shape[-1]).to(features) / state.prior_var[:, :, None]
+    root = torch.linalg.cholesky_ex(precision).L
+    pull = torch.linalg.solve_triangular(root, weighted @ stack.y.double()[:, None], upper=False)
+    pull += torch.empty_like(pull).normal_(generator=generator)
+    layer = torch.linalg.solve_triangular(root.mT, pull, upper=True)[..., 0]
+    return torch.cat([state.weights[:, : -layer.shape[1]], layer.float()], dim=1)
+
 # %% ../../nbs/1_models/111_hmc.ipynb #c8761650
 class Tuning(NamedTuple):
     """Each chain's step size over its noise's standard deviation, and the steps in a trajectory."""
@@ -129,16 +141,19 @@ def mixing_report(name: str, stack: TorchStack, draws: Tensor, acceptance: float
         )
     return report
 
-# %% ../../nbs/1_models/111_hmc.ipynb #5a515ad8
+# %% ../../nbs/1_models/111_hmc.ipynb #c8955e1a
 @dataclass(kw_only=True, eq=False)
 class HMC(Network):
     """Hamiltonian Monte Carlo: `chains` chains of `steps` iterations, keeping up to `n_draws` in all.
 
+    Choose it when the response has kinks or interactions, and you can wait.
     A trajectory takes at most `leapfrog` steps, and at most `work` million row-weight products.
-    `prior_var` fixes the weights' prior variance, which is otherwise sampled. Validation data are not used.
+    `prior_var` fixes the weights' prior variance, which is otherwise sampled. `exact_output=False` leaves the
+    last layer to the trajectories. Validation data are not used.
     """
 
     name = "hmc"
+    uses_validation = False
 
     chains: int = setting(10, as_count)
     steps: int = setting(BY_BUDGET, as_count, minimum=2)
@@ -146,6 +161,7 @@ class HMC(Network):
     work: float = setting(BY_BUDGET, as_positive)
     n_draws: int = setting(BY_BUDGET, as_count, minimum=2)
     prior_var: float | None = setting(None, as_positive)
+    exact_output: bool = setting(True, as_flag)
 
     def _gradients(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         self._evaluations += len(weights)
@@ -157,6 +173,9 @@ class HMC(Network):
             state = state._replace(prior_var=draw_variance(squares, count, PRIOR_VAR_PRIOR, rng))
         if self.noise_var is None:
             state = state._replace(noise=draw_variance(2 * state.loss, n_rows, NOISE_PRIOR, rng))
+        if self.exact_output:
+            loss, slope = self._gradients(weights := draw_output_layer(state, self._stack, self._generator))
+            state = state._replace(weights=weights, loss=loss[:, None], slope=slope)
         return state
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SPREAD', 'STATE_VERSION', 'typical_distances', 'NeuralKernel', 'NetworkPrior', 'learn_from_batches', 'NKN']
 
-# %% ../../nbs/1_models/116_nkn.ipynb #f7f1d6b3
+# %% ../../nbs/1_models/116_nkn.ipynb #89c5a762
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -26,13 +26,14 @@ from ppcnb.models.evidence import (
     maximise_evidence,
     without_copies,
 )
+from .inputs import Factors, indicators
 from .registry import BY_BUDGET, setting
 from .regressor import Regressor, Rows, Scaling
 from .svgp import inducing_points, sparse_posterior
 from .training import Plan, train
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
-from ..support.checks import AnyArray, as_count, as_floats, as_positive
+from ..support.checks import AnyArray, Floats, as_count, as_floats, as_positive
 
 # %% ../../nbs/1_models/116_nkn.ipynb #652ed634
 def typical_distances(X: Tensor) -> Tensor:
@@ -143,17 +144,19 @@ def _read_state(state: Mapping[str, Any], device: str) -> tuple[Scaling, Network
         raise ValueError(f"state is incomplete or damaged ({error}). Pretrain again.") from None
     return scaling, prior
 
-# %% ../../nbs/1_models/116_nkn.ipynb #eef086c6
+# %% ../../nbs/1_models/116_nkn.ipynb #e4657ea2
 @dataclass(kw_only=True, eq=False)
 class NKN(Regressor):
     """A Gaussian process with a neural kernel network.
 
+    Choose it when plentiful related labels can teach it a kernel, as the oracle of active learning.
     `fit` learns the kernel from its own rows, unless `pretrain` has frozen one. Learning takes up to `steps`
     steps: of L-BFGS, or of Adam if there are more than twice `batch_size` rows. Conditioning is exact up to
     `max_exact_rows` rows, and uses `n_inducing` points beyond. Validation data are not used.
     """
 
     name = "nkn"
+    uses_validation = False
 
     steps: int = setting(BY_BUDGET, as_count)
     n_inducing: int = setting(BY_BUDGET, as_count)
@@ -161,15 +164,26 @@ class NKN(Regressor):
     batch_size: int = setting(700, as_count)
     learning_rate: float = setting(0.08, as_positive)
 
-    @property
-    def pretrained(self) -> bool:
-        return self._frozen is not None
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.pretrained = False
+        self._frozen: Factors | None = None
+
+    def _factors_for(self, X: AnyArray) -> Factors:
+        return self._frozen or Factors.of(X)
+
+    def _scaling_for(self, factors: Factors, codes: Floats, y: Floats, errors: Floats | None) -> Scaling:
+        own = None if self.pretrained else super()._scaling_for(factors, codes, y, errors)
+        if not own and (found := indicators(factors, codes)[0].shape[1]) != len(self._scaling.x_shift):
+            raise ValueError(f"X has {found} columns, but nkn was fitted on {len(self._scaling.x_shift)}.")
+        return own or self._scaling
 
     def pretrain(self, X: AnyArray, y: AnyArray) -> Self:
         """Learns the kernel, the noise and the scaling from X and y, and freezes them. Call `fit` next."""
         trained = replace(self).fit(X, y)  # on a fresh copy, so that a refusal loses nothing
         self.load_pretrained(_state_of(trained._scaling, trained._prior))
-        self._frozen, self.diagnostics = (trained._columns, self._scaling), trained.diagnostics
+        self._frozen = trained._columns if trained._columns.names else None
+        self.diagnostics = trained.diagnostics
         return self
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
@@ -218,5 +232,5 @@ class NKN(Regressor):
         self._scaling, self._prior = _read_state(state, self.device)
         if self.noise_var is not None:
             self._prior.known_noise = self._known_noise
-        self._frozen, self._fitted, self.diagnostics = (None, self._scaling), False, {}
+        self.pretrained, self._fitted, self._frozen, self.diagnostics = True, False, None, {}
         return self

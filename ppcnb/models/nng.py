@@ -53,13 +53,16 @@ def kronecker_times(
         products.append((half @ left).mT.flatten(-2))
     return torch.cat(products, dim=-1)
 
-# %% ../../nbs/1_models/114_nng.ipynb #72fe6f69
+# %% ../../nbs/1_models/114_nng.ipynb #67c122fd
 DECAY, REFRESH_EVERY, MOMENTUM, MAX_CHANGE = 0.999, 25, 0.9, 1e-3
 
 
 @dataclass(kw_only=True, eq=False)
 class NNG(VariationalNetwork):
-    """Noisy natural gradient with K-FAC: a matrix-normal distribution over each layer's weights."""
+    """Noisy natural gradient with K-FAC: a matrix-normal distribution over each layer's weights.
+
+    Choose it to study variational methods with correlated weights, at little more cost than bbb.
+    """
 
     name = "nng"
 

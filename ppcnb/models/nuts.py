@@ -42,15 +42,17 @@ def bayesian_network(
     f = forward(architecture, weights, X)[..., 0]
     pyro.sample("y", dist.Normal(f, s2**0.5).to_event(1), obs=y)
 
-# %% ../../nbs/1_models/112_nuts.ipynb #8b503ea0
+# %% ../../nbs/1_models/112_nuts.ipynb #f1c577e5
 @dataclass(kw_only=True, eq=False)
 class NUTS(Network):
     """The network of `HMC`, sampled with Pyro's NUTS. It is far slower, and meant for small problems.
 
+    Choose it only to check hmc.
     Each of `chains` chains takes `steps` iterations, the first half as warm-up. Validation data are not used.
     """
 
     name = "nuts"
+    uses_validation = False
 
     chains: int = setting(2, as_count)
     steps: int = setting(BY_BUDGET, as_count, minimum=4)

@@ -19,7 +19,7 @@ from ..support.checks import as_choice
 if TYPE_CHECKING:
     from ppcnb.models.regressor import Regressor
 
-# %% ../../nbs/8_internals/806_registry.ipynb #0b681181
+# %% ../../nbs/8_internals/806_registry.ipynb #d32655bd
 BUDGET_NAMES = ("quick", "standard", "paper")
 
 BUDGETS: dict[str, dict[str, tuple[int, int, int]]] = {
@@ -34,6 +34,7 @@ BUDGETS: dict[str, dict[str, tuple[int, int, int]]] = {
         "n_draws": (800, 1000, 1000),
     },
     "nuts": {"steps": (100, 400, 2000), "tree_depth": (6, 8, 10)},
+    "bgp": {"steps": (40, 80, 400), "n_draws": (6, 10, 30), "fit_rows": (500, 1200, 3000)},
     "ensemble": {"members": (50, 100, 100)},
     "dropout": {"n_draws": (500, 2000, 5000)},
     "bbb": {"n_draws": (500, 2000, 5000)},
@@ -73,7 +74,7 @@ def setting(default: Any, check: Callable[..., Any], **limits: Any) -> Any:
     """A model's field. `check(value, name, **limits)` returns the value or refuses it."""
     return field(default=default, metadata={"check": partial(check, **limits)})
 
-# %% ../../nbs/8_internals/806_registry.ipynb #f9cf31d5
+# %% ../../nbs/8_internals/806_registry.ipynb #119ac823
 MODEL_CLASSES = {
     "gp": "GP",
     "svgp": "SVGP",
@@ -86,6 +87,8 @@ MODEL_CLASSES = {
     "nkn": "NKN",
     "nuts": "NUTS",
     "laplace": "Laplace",
+    "bgp": "BGP",
+    "blind": "Blind",
 }
 PAPER_MODELS = ("gp", "bbb", "nng", "hmc", "fbnn", "dropout", "ensemble")
 

@@ -25,13 +25,14 @@ from .training import Plan, gaussian_score
 from ..predictive import Predictive
 from ..support.checks import as_count, as_positive
 
-# %% ../../nbs/1_models/108_sampled.ipynb #b3485cc8
+# %% ../../nbs/1_models/108_sampled.ipynb #fc1fde0a
 @dataclass(kw_only=True, eq=False)
 class Network(Regressor):
     """A model of ReLU networks with `depth` hidden layers of `width` units. Depth 0 is a linear model."""
 
     _dtype: ClassVar[torch.dtype] = torch.float32
     _scaled: ClassVar[bool] = True
+    _threaded_rows: ClassVar[float] = math.inf
 
     width: int = setting(50, as_count)
     depth: int = setting(1, as_count, minimum=0)

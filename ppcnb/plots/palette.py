@@ -12,7 +12,7 @@ import zlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# %% ../../nbs/8_internals/830_palette.ipynb #f42c6477
+# %% ../../nbs/8_internals/830_palette.ipynb #65174945
 COLOURS = {
     "gp": "#0072B2",
     "hmc": "#D55E00",
@@ -25,11 +25,17 @@ COLOURS = {
     "nuts": "#882255",
     "laplace": "#999933",
     "blend": "#AA4499",
+    "bgp": "#44AA99",
+    "committee": "#AA4499",
+    "blind": "#666666",
+    "gp_diluted": "#88CCEE",
     "nkn": "#117733",
     "oracle": "#117733",
     "identity": "#999999",
     "batchmig": "#332288",
     "mig": "#44AA99",
+    "variance": "#999933",
+    "lcmd": "#882255",
     "tig": "#CC6677",
     "random": "#999999",
 }

@@ -71,14 +71,13 @@ class Task:
     def name(self) -> str:
         return f"{self.kind}-{self.seed}"
 
-# %% ../../nbs/8_internals/820_tasks.ipynb #c7a991fc
+# %% ../../nbs/8_internals/820_tasks.ipynb #8f283f4d
 ONE_THREAD = dict.fromkeys(
     [
         "OMP_NUM_THREADS",
         "OPENBLAS_NUM_THREADS",
         "MKL_NUM_THREADS",
         "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
     ],
     "1",
 )
@@ -86,13 +85,9 @@ ONE_THREAD = dict.fromkeys(
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    environment = dict(ONE_THREAD)
-    if "numba" in sys.modules:
-        del environment["NUMBA_NUM_THREADS"]  # numba forbids a change once its threads have started
-        sys.modules["numba"].set_num_threads(1)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
-    os.environ.update(environment, PPCNB_PROGRESS="0")
+    os.environ.update(ONE_THREAD, PPCNB_PROGRESS="0")
     with threadpool_limits(1):
         yield
 

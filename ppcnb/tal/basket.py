@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['first_best', 'Basket']
 
-# %% ../../nbs/8_internals/808_basket.ipynb #242efc12
+# %% ../../nbs/8_internals/808_basket.ipynb #f4593141
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..predictive import Predictive, checked_predictive
@@ -19,8 +21,8 @@ from ppcnb.support.checks import (
     as_positive,
 )
 
-# %% ../../nbs/8_internals/808_basket.ipynb #389208ae
-def first_best(scores: Floats) -> int:
+# %% ../../nbs/8_internals/808_basket.ipynb #6831ac77
+def first_best(scores: np.ndarray) -> int:
     """The first place whose score is the largest, rounding errors aside."""
     best = scores.max()
     return int(np.argmax(scores >= best - 1e-9 * abs(best)))
@@ -45,7 +47,7 @@ def _positive_costs(costs: AnyArray, n_pool: int) -> Floats:
         )
     return costs
 
-# %% ../../nbs/8_internals/808_basket.ipynb #dd5be4fa
+# %% ../../nbs/8_internals/808_basket.ipynb #ec0dd793
 class Basket:
     """A batch being filled. A *place* counts along `pool`; a *position* counts along `p`.
 
@@ -97,9 +99,24 @@ class Basket:
 
     def take_best(self, scores: Floats) -> int:
         """Takes the open place with the best score, and returns it."""
-        place = first_best(np.where(self.open, scores, -np.inf))
+        return self.take(first_best(np.where(self.open, scores, -np.inf)))
+
+    def take(self, place: int) -> int:
         self.taken.append(place)
         self._funds -= self.costs[place]
         self.open[place] = False
         self.open &= self.costs <= self._funds
         return place
+
+    @property
+    def worth(self) -> Floats:
+        """What a gain at each place is multiplied by: 1 / cost, or 0 if it is not open."""
+        return self.open / self.costs
+
+    def foreseen(self, places: list[int], band: slice) -> Iterator[Floats]:
+        """The `worth` of a band before each of `places` is taken, without taking them."""
+        costs, is_open, funds = self.costs[band], self.open[band], self._funds
+        for place in places:
+            yield is_open / costs
+            funds -= self.costs[place]
+            is_open = is_open & (costs <= funds) & (np.arange(band.start, band.stop) != place)

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['NOISE_FLOOR', 'tracked_points', 'Conditioned']
 
-# %% ../../nbs/4_tal/402_rank_one.ipynb #178291f1
-from collections.abc import Iterator
+# %% ../../nbs/4_tal/402_rank_one.ipynb #fcf3cff5
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..covariance import row_slices
 from ..predictive import Predictive
 from ..support.checks import Floats, Positions
+from ..support.threads import in_parallel
 
 # %% ../../nbs/4_tal/402_rank_one.ipynb #7ca824c8
 NOISE_FLOOR = 1e-12
@@ -24,7 +25,7 @@ def tracked_points(p: Predictive, needed: Positions) -> Positions:
     # Reading an unbroken run of points is several times quicker than gathering scattered ones.
     return np.arange(len(p)) if 4 * len(needed) > len(p) else needed
 
-# %% ../../nbs/4_tal/402_rank_one.ipynb #dcd9ab27
+# %% ../../nbs/4_tal/402_rank_one.ipynb #c426f72e
 class Conditioned:
     """The covariance of `p` at the sorted `points`, given noisy observations at up to `capacity` of them.
 
@@ -39,10 +40,11 @@ class Conditioned:
         self.var = p.var.copy()
         self.noise_var = np.maximum(p.noise_var, NOISE_FLOOR * p.var)
 
-    def observe(self, z: int) -> Floats:
-        """Conditions on y at `z`. Returns the update a, with an entry for every position."""
+    def observe(self, z: int, column: Floats | None = None) -> Floats:
+        """Conditions on y at `z`, and returns the update a at every position. `column` is Σ(points, z)."""
         earlier = self._updates[: self._count]
-        column = self._p.cov(self._points, [z])[:, 0] - earlier[:, self._points.searchsorted(z)] @ earlier
+        column = self.columns([z])[0] if column is None else column
+        column = column - earlier[:, self._points.searchsorted(z)] @ earlier
         var, noisy_var = self.var[self._points], self.var[z] + self.noise_var[z]
         bound = np.sqrt(var * (self.var[z] / noisy_var))
         a = np.clip(column / np.sqrt(noisy_var), -bound, bound)
@@ -53,12 +55,27 @@ class Conditioned:
         update[self._points] = a
         return update
 
-    def blocks(self, rows: Positions, cols: Positions) -> Iterator[tuple[slice, Floats]]:
-        """The covariance between `rows` and `cols`, a band of rows at a time."""
+    def columns(self, positions: Sequence[int] | Positions) -> Floats:
+        """The covariance before any observation, a row for each of `positions`."""
+        parts = row_slices(len(self._points), len(positions), 50_000)
+        return np.vstack(in_parallel(lambda some: self._p.cov(self._points[some], positions), parts)).T
+
+    def block(self, rows: Positions, cols: Positions) -> Floats:
+        """The covariance between `rows` and `cols` now."""
         earlier = self._updates[: self._count]
-        at_cols = earlier[:, self._points.searchsorted(cols)]
-        for part in row_slices(len(rows), max(len(cols), 1024), 2**23):
-            block = self._p.cov(rows[part], cols)
+        at_cols, parts = (
+            earlier[:, self._points.searchsorted(cols)],
+            list(row_slices(len(rows), len(cols), 2**21)),
+        )
+
+        def band(some: slice) -> Floats:
+            block = self._p.cov(rows[some], cols)
             if self._count:
-                block -= earlier[:, self._points.searchsorted(rows[part])].T @ at_cols
-            yield part, np.ascontiguousarray(block)
+                block -= earlier[:, self._points.searchsorted(rows[some])].T @ at_cols
+            return np.ascontiguousarray(block)
+
+        if len(parts) == 1:
+            return band(parts[0])
+        whole = np.empty((len(rows), len(cols)))
+        in_parallel(lambda some: np.copyto(whole[some], band(some)), parts)
+        return whole

@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['METHODS', 'Selection', 'gains_in_order', 'select']
 
-# %% ../../nbs/4_tal/403_select.ipynb #a632755f
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+# %% ../../nbs/4_tal/403_select.ipynb #ab3eab80
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
-from ..kernels.selection import ENTRIES_PER_THREAD, fused_pass
-from ..predictive import Predictive
+from ..covariance import row_slices
+from ..kernels.selection import Variances
+from ..predictive import Predictive, inverse_scale
 from ppcnb.support.checks import (
     AnyArray,
     Floats,
@@ -27,12 +26,15 @@ from ppcnb.support.checks import (
     warn,
 )
 from ..support.showing import html_table, progress_bar
+from ..support.threads import in_parallel, own_threads
 from .basket import Basket
-from .conditioning import NOISE_FLOOR, Conditioned, tracked_points
+from .conditioning import NOISE_FLOOR, Conditioned
+from .greedy import LOOKAHEAD, ROUNDING, Goal, conditioned, greedy, guess_and_check, shortlist_size
 from .information import require_noise, target_weights, total_information
+from .rivals import lcmd
 
-# %% ../../nbs/4_tal/403_select.ipynb #0bb41e3b
-METHODS = ("batchmig", "mig", "tig", "random")
+# %% ../../nbs/4_tal/403_select.ipynb #bcfd11bb
+METHODS = ("batchmig", "mig", "tig", "random", "variance", "lcmd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,89 +54,71 @@ class Selection:
             index=False,
         )
 
-# %% ../../nbs/4_tal/403_select.ipynb #3157a40f
-# A correlation that is only rounding error gives a gain far below this, and must not decide a tie.
-_ROUNDING = 1e-24
+# %% ../../nbs/4_tal/403_select.ipynb #d5e3f691
+def _mig(belief: Conditioned, pool: Positions, goal: Goal) -> Floats:
+    def band(some: slice) -> Floats:
+        rows, block = pool[some], belief.block(pool[some], goal.targets)
+        now = Variances(belief.var[rows], belief.noise_var[rows], belief.var[goal.targets], goal.weights)
+        return goal.scores(block, 0 * now.var, 0 * now.weights, now, np.ones(len(rows)), top=len(rows))
+
+    return np.concatenate(in_parallel(band, row_slices(len(pool), max(len(goal.targets), 1024))))
 
 
-def _per_cost(gains: Floats, basket: Basket) -> Floats:
-    return np.where(gains > _ROUNDING, gains, 0) / basket.costs
-
-
-def _top(gains: Floats, basket: Basket) -> Iterator[float]:
-    scores = _per_cost(gains, basket)
+def _take_best(p: Predictive, basket: Basket, goal: Goal, method: str) -> Floats:
+    """Fills the basket by "mig" or "tig", and returns the picks' gains."""
+    belief, pool = conditioned(p, np.concatenate([basket.pool, goal.targets]), basket.pending, 0), basket.pool
+    gains = (
+        _mig(belief, pool, goal)
+        if method == "mig"
+        else total_information(belief.var[pool], p.noise_var[pool])
+    )
+    scores = np.where(gains > ROUNDING, gains, 0) / basket.costs
     while not basket.full:
-        yield gains[basket.take_best(scores)]
+        basket.take_best(scores)
+    return gains[basket.taken]
 
-
-def _scored(
-    bands: Iterable[tuple[slice, Floats]],
-    update: Floats,
-    belief: Conditioned,
-    pool: Positions,
-    targets: Positions,
-    weights: Floats,
-) -> Floats:
-    """Applies `update` to each band of the block, and returns the MIG of every pool point."""
-    gains, b, target_var = np.empty(len(pool)), update[targets], belief.var[targets]
-    for part, block in bands:
-        rows = pool[part]
-        gains[part] = fused_pass(
-            block, update[rows], b, belief.var[rows], belief.noise_var[rows], target_var, weights
-        )
-    return gains
-
-# %% ../../nbs/4_tal/403_select.ipynb #9d6b0078
-def _greedy(belief: Conditioned, basket: Basket, targets: Positions, weights: Floats) -> Iterator[float]:
-    pool = basket.pool
-    bands, update = list(belief.blocks(pool, targets)), np.zeros(len(belief.var))
-    # After a product on several threads, BLAS keeps them spinning, and they would take cores from the pass.
-    blas = ThreadpoolController() if len(pool) * len(targets) > ENTRIES_PER_THREAD else None
-    while True:
-        gains = _scored(bands, update, belief, pool, targets, weights)
-        scores = _per_cost(gains, basket)
-        place = basket.take_best(scores)
-        yield gains[place]
-        if basket.full:
-            return
-        with blas.limit(limits=1, user_api="blas") if blas else nullcontext():
-            update = belief.observe(pool[place])
-
-# %% ../../nbs/4_tal/403_select.ipynb #1420c88b
-def _draw_lots(basket: Basket, seed: int) -> Positions:
-    lots = np.random.default_rng(seed).permutation(len(basket.pool)).astype(float)
-    while not basket.full:
-        basket.take_best(lots)
-    return basket.positions
-
-
-def gains_in_order(p: Predictive, observed: Positions, targets: Positions) -> Floats:
-    """The nats about the targets that each observation adds to those before it."""
-    belief = Conditioned(p, tracked_points(p, np.concatenate([observed, targets])), len(observed))
-    return np.fromiter(_gains_in_turn(belief, observed, targets, target_weights(None, len(targets))), float)
-
-
-def _gains_in_turn(
-    belief: Conditioned, picks: Positions, targets: Positions, weights: Floats
-) -> Iterator[float]:
-    for z in picks:
-        before = belief.var[targets]
-        belief.observe(z)
-        after = belief.var[targets]
-        ratios = np.divide(before, after, out=np.ones(len(targets)), where=after > 0)
-        yield 0.5 * float(weights @ np.log(ratios))
-
-# %% ../../nbs/4_tal/403_select.ipynb #e70eb0b9
-def _check_memory(method: str, n_pool: int, n_targets: int, update_entries: int, max_gb: float) -> None:
-    needed = 8 * (update_entries + (n_pool * n_targets if method == "batchmig" else 0)) / 1e9
-    if needed > as_positive(max_gb, "max_gb"):
+# %% ../../nbs/4_tal/403_select.ipynb #40d6acca
+def _take_greedily(p: Predictive, basket: Basket, goal: Goal, max_gb: float) -> Iterator[int]:
+    n_pool, n_targets, n_observed = len(basket.pool), len(goal.targets), len(basket.pending) + basket.capacity
+    whole, least = (
+        8e-9 * (rows * n_targets + (rows + n_targets) * n_observed)
+        for rows in (n_pool, min(n_pool, 2 * shortlist_size(n_targets)))
+    )
+    if least > max_gb:
         raise ValueError(
-            f"{method} on a pool of {n_pool:,} with {n_targets:,} targets needs {needed:,.2f} GB of memory, "
+            f"A pool of {n_pool:,} with {n_targets:,} targets needs {whole:,.2f} GB of memory, "
             f"more than max_gb={max_gb:g}. Use fewer targets (a random sample of them), a smaller pool or "
             "fewer picks, or raise max_gb."
         )
+    if whole > max_gb or (whole > max(0.2, 2 * least) and basket.capacity <= 2 * LOOKAHEAD):
+        return guess_and_check(p, basket, goal)
+    return greedy(p, basket, goal, np.arange(n_pool))
 
-# %% ../../nbs/4_tal/403_select.ipynb #b735db5c
+# %% ../../nbs/4_tal/403_select.ipynb #ddc9e98d
+def _picks(p: Predictive, basket: Basket, goal: Goal, method: str, seed: int, max_gb: float) -> Iterator[int]:
+    if method == "lcmd":
+        lcmd(p, basket)
+    elif method == "random":
+        lots = np.random.default_rng(seed).permutation(len(basket.pool)).astype(float)
+        while not basket.full:
+            yield basket.take_best(lots)
+    else:
+        yield from _take_greedily(p, basket, goal, max_gb)
+
+# %% ../../nbs/4_tal/403_select.ipynb #2dd98516
+def gains_in_order(
+    p: Predictive, observed: Positions, targets: Positions, weights: AnyArray = None
+) -> Floats:
+    """The nats about the targets that each observation adds to those before it."""
+    belief = Conditioned(p, np.unique(np.concatenate([observed, targets])), len(observed))
+    weights, gains = target_weights(weights, len(targets)), []
+    for z, column in zip(observed, belief.columns(observed)):
+        explained = belief.observe(z, column)[targets] ** 2
+        gains.append(0.5 * weights @ np.log1p(explained * inverse_scale(belief.var[targets]) ** 2))
+    return np.array(gains)
+
+# %% ../../nbs/4_tal/403_select.ipynb #dbe5655f
+@own_threads()
 def select(
     p: Predictive,
     pool: AnyArray = None,
@@ -153,10 +137,9 @@ def select(
     """Picks `q` points of `pool` to measure, so as to learn about f at `targets`.
 
     - `pool`, `targets` and `pending` are positions in `p`, and may overlap. The first two default to all.
-    - `method` is "batchmig", "mig", "tig" or "random". Only "random" uses `seed`.
+    - `method` is "batchmig", "mig", "tig", "variance", "lcmd" or "random". Only "random" uses `seed`.
     - `pending` points are being measured already: they are not picked, and gains are on top of theirs.
-    - `weights`, one per target, say how much each matters; only their ratios count. Many different
-      weights make a large job several times slower than a handful of values do.
+    - `weights`, one per target, say how much each matters; only their ratios count.
     - With `costs`, one per pool point, picks go by gain per cost. `max_cost` limits their total, and may
       end the batch before `q`. Left out, `q` is 1, or as many as `max_cost` buys.
     - A job that needs more than `max_gb` gigabytes of working memory is refused.
@@ -165,43 +148,27 @@ def select(
     basket = Basket(p, pool, q, pending, costs, max_cost)
     targets = as_positions(targets, "targets", len(p))
     weights = target_weights(weights, len(targets))
-    # Equal weights side by side make long runs. Targets without weight are dropped.
+    # Like weights side by side make long runs. Targets without weight are dropped.
     order = np.argsort(weights, kind="stable")[np.count_nonzero(weights == 0) :]
-    targets, weights = targets[order], weights[order]
-    require_noise(p, np.concatenate([basket.pool, basket.pending]))
-    candidates = _draw_lots(basket, seed) if method == "random" else basket.pool
-    observed = np.concatenate([candidates, basket.pending])
-    points = tracked_points(p, np.concatenate([observed, targets]))
-    n_updates = len(basket.pending) + (basket.capacity if method in ("batchmig", "random") else 0)
-    _check_memory(method, len(basket.pool), len(targets), n_updates * len(points), max_gb)
-
-    belief = Conditioned(p, points, n_updates)
+    goal, max_gb = Goal(targets[order], weights[order], method == "variance"), as_positive(max_gb, "max_gb")
+    require_noise(p, observed := np.concatenate([basket.pool, basket.pending]))
     floored = basket.pending if method == "tig" else observed
-    if (belief.noise_var[floored] > 2 * p.noise_var[floored]).any():
+    if (NOISE_FLOOR * p.var[floored] > 2 * p.noise_var[floored]).any():
         warn(
             f"noise_var is below {NOISE_FLOOR:g} of the latent variance, which is too little to resolve. "
             "Picks and gains are for noise at that level."
         )
-    for z in basket.pending:
-        belief.observe(z)
-
-    if method == "batchmig":
-        picking = _greedy(belief, basket, targets, weights)
-    elif method == "mig":
-        bands = belief.blocks(basket.pool, targets)
-        picking = _top(_scored(bands, np.zeros(len(p)), belief, basket.pool, targets, weights), basket)
-    elif method == "tig":
-        picking = _top(total_information(belief.var[basket.pool], p.noise_var[basket.pool]), basket)
+    if method in ("mig", "tig"):
+        gains = _take_best(p, basket, goal, method)
     else:
-        picking = _gains_in_turn(belief, candidates, targets, weights)
-    gains = []
-    with progress_bar(basket.capacity, method, progress, unit="pick") as bar:
-        for gain in picking:
-            gains.append(gain)
-            bar.update()
-    if method != "random" and gains and max(gains) <= _ROUNDING:
+        with progress_bar(basket.capacity, method, progress, unit="pick") as bar:
+            for _ in _picks(p, basket, goal, method, seed, max_gb):
+                bar.update()
+        gains = gains_in_order(p, np.append(basket.pending, basket.positions), goal.targets, goal.weights)
+        gains = gains[len(basket.pending) :]
+    if method not in ("random", "lcmd") and gains.max() <= ROUNDING:
         warn(
             "Under p, no pool point brings any information, so the picks are just the first in the pool. "
             "Use a model with correlations, or method='random'."
         )
-    return Selection(basket.positions, np.array(gains))
+    return Selection(basket.positions, gains)

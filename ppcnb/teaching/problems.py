@@ -26,13 +26,13 @@ def curve_data() -> tuple[Floats, Floats]:
     x = np.concatenate([rng.uniform(-3, -1, 20), rng.uniform(1, 3, 20)])
     return x[:, None], np.sin(1.5 * x) + 0.3 * x + 0.15 * rng.standard_normal(40)
 
-# %% ../../nbs/8_internals/841_problems.ipynb #c2cfdc4b
-def draw_band(ax: Axes, name: str, p: Predictive) -> None:
+# %% ../../nbs/8_internals/841_problems.ipynb #5c8f0e0b
+def draw_band(ax: Axes, name: str, p: Predictive, data: tuple[Floats, Floats] | None = None) -> None:
     """The data, the mean ± 2σ, and five Gaussian draws with the model's covariance."""
     x, spread = GRID[:, 0], 2 * np.sqrt(p.var)
     ax.fill_between(x, p.mean - spread, p.mean + spread, color=colour(name), alpha=0.2, linewidth=0)
     ax.plot(x, p.sample(5).T, color=colour(name), linewidth=0.6)
-    ax.plot(*curve_data(), ".", color="0.2", markersize=3)
+    ax.plot(*(data or curve_data()), ".", color="0.2", markersize=3)
     ax.set(title=name, xlabel="x", ylabel="f(x)", xlim=(-4, 4), ylim=(-3, 3))
 
 
@@ -42,14 +42,14 @@ def draw_correlations(ax: Axes, name: str, p: Predictive) -> AxesImage:
     return ax.imshow(p.corr(), cmap=CORRELATION_MAP, vmin=-1, vmax=1, extent=(-4, 4, -4, 4), origin="lower")
 
 
-def show_curves(predictions: dict[str, Predictive]) -> Figure:
+def show_curves(predictions: dict[str, Predictive], data: tuple[Floats, Floats] | None = None) -> Figure:
     """A column for each prediction on `GRID`: its band above, its correlations below."""
     count = len(predictions)
     figure, axes = plt.subplots(
         2, count, figsize=(0.8 + 2.7 * count, 4.8), squeeze=False, layout="constrained"
     )
     for (above, below), (name, p) in zip(axes.T, predictions.items()):
-        draw_band(above, name, p)
+        draw_band(above, name, p, data)
         image = draw_correlations(below, "", p)
     figure.colorbar(image, ax=axes[1], label="latent correlation")
     return figure
