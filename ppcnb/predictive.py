@@ -286,18 +286,19 @@ class SumCovariance(Covariance):
             total += stretch[rows] * (p[rows].sample(n_draws, int(rng.integers(2**63))) - p.mean[rows])
         return total
 
-# %% ../nbs/0_foundations/003_predictive.ipynb #c9274b30
-def mixture(members: Sequence[Predictive], weights: Floats) -> Predictive:
-    """The Gaussian with the moments of a mixture, whose `weights` sum to 1."""
-    if len(members) == 1:
+# %% ../nbs/0_foundations/003_predictive.ipynb #513f9a27
+def mixture(
+    members: Sequence[Predictive], weights: Floats, factors: tuple[float, ...] = (1, 1, 1)
+) -> Predictive:
+    """The Gaussian with a mixture's moments. `factors` multiply the two sums and the noise."""
+    if len(members) == 1 and factors == (1, 1, 1):
         return members[0]
     means, n = np.column_stack([p.mean for p in members]), len(members[0])
     mean = means[:, 0] + (means - means[:, :1]) @ weights
     disagreement = Predictive(mean, FactorCovariance((means - mean[:, None]) * np.sqrt(weights)), 0)
-    terms = [
-        (p, np.broadcast_to(weight**0.5, n)) for p, weight in zip([*members, disagreement], [*weights, 1])
-    ]
-    return Predictive(mean, SumCovariance(n, terms), weights @ np.array([p.noise_var for p in members]))
+    shares = zip([*members, disagreement], [*(factors[0] * weights), factors[1]])
+    covariance = SumCovariance(n, [(p, np.broadcast_to(share**0.5, n)) for p, share in shares])
+    return Predictive(mean, covariance, factors[2] * weights @ np.array([p.noise_var for p in members]))
 
 # %% ../nbs/0_foundations/003_predictive.ipynb #76ef8f13
 def with_strength(p: Predictive, strength: float) -> Predictive:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'MAX_NUMBERS', 'atomic_write', 'check_size', 'write_arrays', 'read_arrays']
 
-# %% ../nbs/8_internals/802_files.ipynb #37ad3bf7
+# %% ../nbs/8_internals/802_files.ipynb #a4a99d6f
 import math
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -19,20 +20,24 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-# %% ../nbs/8_internals/802_files.ipynb #80ca9a9e
+# %% ../nbs/8_internals/802_files.ipynb #b028e31c
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` if the block ends without an error."""
-    path = Path(path)
+    path = Path(os.path.realpath(path))
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
+            if path.is_file():
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:  # a full disk does not say which file it refused
+        raise type(error)(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -6,7 +6,7 @@
 __all__ = ['Command', 'column_options', 'scale_option', 'reading_options', 'one_line_warnings', 'collected_warnings', 'BadInput',
            'Commands', 'model_names', 'fitting_options']
 
-# %% ../../nbs/7_tools/750_console.ipynb #197b49e5
+# %% ../../nbs/7_tools/750_console.ipynb #fc24c123
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ import click
 
 from ..contract import FitError
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES
-from ..support.checks import PPCWarning
+from ..support.checks import ON_COMMAND_LINE, PPCWarning
 from ..support.showing import say
 
 # %% ../../nbs/7_tools/750_console.ipynb #72d03427
@@ -41,7 +41,7 @@ def collected_warnings() -> list[str]:
     """The warnings that the running command has given, for its report."""
     return [f"Warning: {message}" for message in click.get_current_context().meta.get("ppcnb.warnings", [])]
 
-# %% ../../nbs/7_tools/750_console.ipynb #3c0d3f13
+# %% ../../nbs/7_tools/750_console.ipynb #03fe576f
 class BadInput(click.ClickException):
     exit_code = 2
 
@@ -50,6 +50,7 @@ class Commands(click.Group):
     """A group of commands that report errors and warnings briefly."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        outside = ON_COMMAND_LINE.set(True)
         try:
             with one_line_warnings():
                 return super().invoke(ctx)
@@ -66,6 +67,8 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             say("Interrupted.")
             ctx.exit(130)
+        finally:
+            ON_COMMAND_LINE.reset(outside)
 
 # %% ../../nbs/7_tools/750_console.ipynb #76db2c8d
 Command = TypeVar("Command", bound=Callable[..., Any])

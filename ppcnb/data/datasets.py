@@ -6,12 +6,14 @@
 __all__ = ['MIN_ROWS', 'SOURCE_URL', 'SOURCES', 'PAPER_DATASETS', 'DATASET_NAMES', 'Part', 'Split', 'split_at', 'paper_rows',
            'paper_split', 'Source', 'data_folders', 'data_file', 'Dataset', 'load_dataset']
 
-# %% ../../nbs/0_foundations/004_data.ipynb #6f67f45c
+# %% ../../nbs/0_foundations/004_data.ipynb #1f98167b
+import hashlib
 import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 from sklearn.datasets import load_diabetes, make_friedman1
@@ -212,7 +214,7 @@ def data_file(name: str) -> Path:
         )
     return path
 
-# %% ../../nbs/0_foundations/004_data.ipynb #1a446a97
+# %% ../../nbs/0_foundations/004_data.ipynb #76d55879
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Inputs X (n, d) and responses y (n,), with whom to credit and what to beware of."""
@@ -222,6 +224,16 @@ class Dataset:
     y: Floats
     credit: str
     caveat: str = ""
+    is_users: ClassVar[bool] = False
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a stored task records of these data. A named data set needs nothing."""
+        return (
+            {"checksum": hashlib.sha256(np.c_[self.X, self.y].tobytes()).hexdigest()[:16]}
+            if self.is_users
+            else {}
+        )
 
     def __len__(self) -> int:
         return len(self.y)

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['RESULTS', 'PAPER_TABLES', 'TABLES', 'REFERENCE_FORMAT', 'paper_table', 'paper_settings', 'dataset_settings',
-           'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results', 'reference_path',
-           'read_references']
+           'entrant_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
+           'reference_path', 'has_references', 'read_references']
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #54e8d079
+# %% ../../nbs/5_experiments/501_protocol.ipynb #a1ce3e5c
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ import pandas as pd
 
 import ppcnb
 from ..covariance import DenseCovariance, SampleCovariance
-from ..data.datasets import DATASET_NAMES
+from ..data.datasets import DATASET_NAMES, Dataset
 from ..metrics.cross_normalised import Reference
-from ..models.registry import MODEL_CLASSES, budget_settings
+from ..models.registry import MODEL_CLASSES, PAPER_MODELS, budget_settings
+from ..planning.entrants import Entrant
 from ..predictive import Predictive, stored_arrays
 from ..runner.folder import read_json
 from ..runner.tasks import Arrays
@@ -49,15 +50,25 @@ def paper_settings(model: str, dataset: str) -> dict[str, Any]:
         row = row.drop("learning_rate")
     return {key: int(value) if key in _COUNTS else float(value) for key, value in row.items()}
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #ec9ea1ee
+# %% ../../nbs/5_experiments/501_protocol.ipynb #7eb0f901
 def dataset_settings(model: str, dataset: str) -> dict[str, Any]:
     """The paper's settings, but with a narrow network for HMC."""
     return paper_settings(model, dataset) | ({"width": 50} if model == "hmc" else {})
 
 
+def entrant_settings(model: Entrant, dataset: Dataset, budget: str) -> dict[str, Any]:
+    """The keywords for one of our models, or none for a user's."""
+    return (
+        study_settings(model.source, "" if dataset.is_users else dataset.name, budget)
+        if model.is_ours
+        else {}
+    )
+
+
 def study_settings(model: str, dataset: str, budget: str) -> dict[str, Any]:
     """All the keywords, but for the seed, that the studies give to `make_model`."""
-    return {"budget": budget, **budget_settings(model, budget), **dataset_settings(model, dataset)}
+    tuned = dataset_settings(model, dataset) if dataset in DATASET_NAMES else {}
+    return {"budget": budget, **budget_settings(model, budget), **tuned}
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #49858d37
 def as_arrays(p: Predictive) -> Arrays:
@@ -74,11 +85,12 @@ def from_arrays(arrays: Arrays) -> Predictive:
         arrays["mean"], SampleCovariance(arrays["deviations"].astype(float)), arrays["noise_var"]
     )
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #51b7941d
+# %% ../../nbs/5_experiments/501_protocol.ipynb #f6f252fe
 TABLES = (
     "xll", "xll_fits", "xll_differences", "xll_tasks", "tal", "tal_tasks", "toy", "toy_baselines",
     "toy_tasks", "blend", "blend_differences", "blend_weights", "blend_tal", "blend_tal_weights",
-    "blend_tasks",
+    "blend_tasks", "references", "leaderboard", "leaderboard_tasks", "campaigns", "batches", "development",
+    "coverage", "selectors", "recipes",
 )  # fmt: skip
 
 
@@ -92,27 +104,32 @@ def read_shipped(name: str, results: Path) -> pd.DataFrame | None:
     return pd.read_csv(results / f"{name}.csv")
 
 
-def load_results(name: str) -> pd.DataFrame:
-    """Our own run of the study "xll", "tal" or "toy", in the form that `ppcnb run` writes.
+def load_results(name: str, paper_only: bool = False) -> pd.DataFrame:
+    """One of the tables that ship with the package, such as "xll", "tal", "toy" or "leaderboard".
 
-    It may hold fewer seeds than the paper's ten. The names "xll_fits", "xll_differences", "toy_baselines"
-    and "xll_tasks" (likewise for the others) give details of the same runs. "blend", "blend_differences"
-    and "blend_weights" add a blend, Laplace and the identity to the XLL study; "blend_tal" and
-    "blend_tal_weights" show it as a selector.
+    A study's table is in the form that `ppcnb run` writes. "xll" holds an eighth model and reference,
+    laplace, and "tal" three more selectors. `paper_only` leaves just the paper's seven, as in our tables.
+    "xll_fits", "xll_differences", "toy_baselines" and "xll_tasks" (likewise for the others) give details.
     """
     table = read_shipped(as_choice(name, "name", TABLES), RESULTS)
     if table is None:
         study = name.partition("_")[0]
         command = "python tools/blend_studies.py" if study == "blend" else f"ppcnb run {study} --out DIR"
         raise ValueError(f"This ppcnb ships no {name} results. Make them with: {command}")
-    return table
+    for role in table.columns.intersection(["model", "other", "reference", "selector"]) if paper_only else []:
+        table = table[table[role].isin(PAPER_MODELS) | (table[role].eq("oracle") & (role == "selector"))]
+    return table.reset_index(drop=True)
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #20b5586e
+# %% ../../nbs/5_experiments/501_protocol.ipynb #89b38a86
 REFERENCE_FORMAT = 1
 
 
 def reference_path(results: Path, dataset: str, seed: int) -> Path:
     return results / "references" / f"{dataset}-{seed}.npz"
+
+
+def has_references(dataset: Dataset, seed: int) -> bool:
+    return not dataset.is_users and reference_path(RESULTS, dataset.name, seed).exists()
 
 
 def read_references(path: Path, y: Floats) -> dict[str, Reference]:

@@ -6,7 +6,7 @@
 __all__ = ['ORACLE', 'ACQUISITIONS', 'PREDICTORS', 'CURVE_PREDICTORS', 'PARTS', 'learn_oracle', 'try_acquisition', 'pick_labels',
            'replay_picks', 'tal_tasks']
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #e3d05513
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #cbc8f0f4
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,8 +15,9 @@ import pandas as pd
 from ..contract import Model
 from ..data.datasets import Dataset
 from .loop import pretrain_oracle, replay, run_tal
-from .protocol import study_settings
+from .protocol import entrant_settings
 from ..models.registry import make_model
+from ..planning.entrants import Entrant, entrants
 from ..runner.tasks import Arrays, Result, Row, Task
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #be9aaca0
@@ -67,12 +68,17 @@ def try_acquisition(
     rows = _rows(run.table, **labels, part="acquisitions", budget=keywords["budget"])
     return Result({"tal": rows}, {"picks": {"positions": run.picks}})
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #fcb5284f
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #a416c0c9
 def pick_labels(
-    seed: int, dataset: Dataset, selector: str, rounds: int, keywords: Mapping[str, Any]
+    seed: int,
+    dataset: Dataset,
+    selector: str,
+    rounds: int,
+    keywords: Mapping[str, Any],
+    who: Entrant | None = None,
 ) -> Result:
     """The pool positions that `selector` picks with BatchMIG, shaped (rounds, q)."""
-    model = _model(selector, seed, keywords, {})
+    model = (who or Entrant(selector, selector)).make(dataset.name, seed, warm_start=True, **keywords)
     run = run_tal(dataset.split(seed), model, model, "batchmig", rounds, seed)
     return Result(arrays={"picks": {"positions": run.picks}})
 
@@ -97,15 +103,16 @@ def replay_picks(
     }
     return Result({"tal": _rows(table, **labels, part="selectors", budget=keywords["budget"])})
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #3fb1c134
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #acbf5306
 def tal_tasks(
     dataset: Dataset,
     seed: int,
-    selectors: Sequence[str],
+    selectors: Sequence[str | Entrant],
     budget: str,
     parts: Sequence[str] = PARTS,
     predictors: Sequence[str] = PREDICTORS,
     rounds: int = 10,
+    acquisitions: Sequence[str] = ACQUISITIONS,
 ) -> list[Task]:
     """The tasks of one split."""
     pool, each_round = len(dataset.split(seed).pool), max(1, len(dataset) // 100)
@@ -114,10 +121,20 @@ def tal_tasks(
             f"rounds is {rounds}, but the pool of {dataset.name} lasts for {pool // each_round}."
         )
 
-    def task(kind: str, function: Any, model: str, needs: dict[str, Task], **settings: Any) -> Task:
-        settings["keywords"] = study_settings("nkn" if model == ORACLE else model, dataset.name, budget)
+    def task(kind: str, function: Any, model: str | Entrant, needs: dict[str, Task], **settings: Any) -> Task:
+        who = model if isinstance(model, Entrant) else Entrant(model, "nkn" if model == ORACLE else model)
+        settings["keywords"] = entrant_settings(who, dataset, budget)
         named = {key: (need.name, "kernel" if key == ORACLE else "picks") for key, need in needs.items()}
-        return Task(f"{dataset.name}-{kind}", seed, function, settings, {"dataset": dataset}, named)
+        data, own = ({"who": who}, who.identity) if who is model else ({}, {})
+        return Task(
+            f"{dataset.name}-{kind}",
+            seed,
+            function,
+            settings,
+            {"dataset": dataset, **data},
+            named,
+            identity=dataset.identity | own,
+        )
 
     oracle = task(ORACLE, learn_oracle, ORACLE, {})
     tasks = [oracle] if "acquisitions" in parts or ORACLE in predictors else []
@@ -126,16 +143,16 @@ def tal_tasks(
             task(
                 f"acquire-{name}", try_acquisition, ORACLE, {ORACLE: oracle}, acquisition=name, rounds=rounds
             )
-            for name in ACQUISITIONS
+            for name in acquisitions
         ]
     if "selectors" in parts:
         picks = {
-            name: task(f"pick-{name}", pick_labels, name, {}, selector=name, rounds=rounds)
-            for name in selectors
+            who.name: task(f"pick-{who.name}", pick_labels, who, {}, selector=who.name, rounds=rounds)
+            for who in entrants(selectors)
         }
         tasks += picks.values()
         for predictor in predictors:
-            for selector in selectors:
+            for selector in picks:
                 needs = {"picks": picks[selector]} | ({ORACLE: oracle} if predictor == ORACLE else {})
                 kind = f"replay-{selector}-{predictor}"
                 tasks.append(

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['EFFORTS', 'REFERENCE_VARIANT', 'DIMS', 'BATCHINGS', 'STRENGTHS', 'Effort', 'toy_keywords', 'fit_family', 'tal_scores',
-           'joint_log_likelihood', 'own_scores', 'xll_scores', 'score_families', 'toy_tasks']
+           'joint_log_likelihood', 'own_scores', 'xll_scores', 'score_families', 'enter_toy', 'toy_entry', 'toy_tasks']
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #67dbcf4a
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #f88cbaa3
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +21,8 @@ from ..metrics.cross_normalised import Reference, batch_correlations, marginal_l
 from ..metrics.oracle_agreement import correlation_kl, metacorrelation, variance_metacorrelation
 from ..models.oracle import NOISE_VAR, Oracle, synthetic_task
 from ..models.registry import PAPER_MODELS, make_model
-from ..predictive import Predictive, with_strength
+from ..planning.entrants import Entrant, entrants, fit_entrant
+from ..predictive import Predictive, checked_predictive, with_strength
 from ..runner.tasks import Arrays, Result, Row, Task
 from ..support.checks import Floats, Positions
 from ..tal.selection import select
@@ -160,7 +161,7 @@ def xll_scores(
             columns["xllr_free"] = mean_ranks(free.drop("oracle"))
     return pd.DataFrame(columns)
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #64c054fd
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #19ea4c75
 STRENGTHS = {"true": 1.0, "diluted": 0.7, "strengthened": 2.0}
 
 
@@ -201,17 +202,43 @@ def score_families(seed: int, dim: int, budget: str, inputs: Mapping[str, Arrays
     return Result({"toy": rows, "toy_baselines": baselines})
 
 
+def enter_toy(seed: int, dim: int, model: str, keywords: Mapping[str, Any], who: Entrant) -> Result:
+    """A model from outside the families, as it comes, against the truth."""
+    split, fitted = synthetic_task(dim, seed), who.make(f"synthetic-{dim}", seed, **keywords)
+    fit_entrant(fitted, split.train.X, split.train.y, None)
+    p, truth = (
+        each.predict(_pool_and_test(split)) for each in (fitted, Oracle().fit(split.train.X, split.train.y))
+    )
+    scores = own_scores(
+        checked_predictive(p, f"The prediction of {model}"),
+        truth,
+        split,
+        Reference.of(truth[len(split.pool) :]).batches,
+    )
+    return Result({"toy_entries": [{"dim": dim, "seed": seed, "model": model} | scores]})
+
+
+def toy_entry(dim: int, seed: int, who: Entrant, budget: str) -> Task:
+    """The task of `enter_toy`. Our own models are told the noise, as the families are."""
+    settings = {"dim": dim, "model": who.name, "keywords": {"budget": budget, "noise_var": NOISE_VAR}}
+    return Task(f"enter-d{dim}-{who.name}", seed, enter_toy, settings, {"who": who}, identity=who.identity)
+
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #f61d8a17
 def toy_tasks(
-    dim: int, seed: int, models: Sequence[str], budget: str, finished: Collection[str] = ()
+    dim: int, seed: int, models: Sequence[str | Entrant], budget: str, finished: Collection[str] = ()
 ) -> list[Task]:
     """The tasks of one draw. Scoring takes in the families that are `finished` already."""
-    tasks, needs = [], {}
+    everyone = entrants(models)
+    families = [who.name for who in everyone if who.name in PAPER_MODELS and not who.identity]
+    tasks, needs = [toy_entry(dim, seed, who, budget) for who in everyone if who.name not in families], {}
+    if not families:
+        return tasks
     for model in PAPER_MODELS:
         fits = {name: toy_keywords(model, effort, budget) for name, effort in EFFORTS.items()}
         task = Task(f"fit-d{dim}-{model}", seed, fit_family, {"dim": dim, "model": model, "fits": fits})
-        if model in models:
+        if model in families:
             tasks.append(task)
-        if model in models or task.name in finished:
+        if model in families or task.name in finished:
             needs[model] = (task.name, "draws")
     return [
         *tasks,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_guides/611_models.ipynb #68f7ddbf
+# %% ../../nbs/6_guides/611_models.ipynb #f7e5358d
 from typing import TYPE_CHECKING
 
 from ..support.namespaces import lazy_names
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from ppcnb.models.bbb import BBB as BBB
     from ppcnb.models.bgp import BGP as BGP
     from ppcnb.models.blind import Blind as Blind
+    from ppcnb.models.committee import Committee as Committee
     from ppcnb.models.dropout import Dropout as Dropout
     from ppcnb.models.ensemble import Ensemble as Ensemble
+    from ppcnb.models.estimator import as_sklearn as as_sklearn
     from ppcnb.models.fbnn import FBNN as FBNN
     from ppcnb.models.gp import GP as GP
     from ppcnb.models.hmc import HMC as HMC

@@ -63,9 +63,9 @@ class AdditiveKernel:
     def diagonal(self, X: Floats) -> Floats:
         return np.full(len(X), 1 + self.h.joint + self.h.main.sum())
 
-# %% ../../nbs/1_models/118_additive_kernel.ipynb #2b5e34e9
+# %% ../../nbs/1_models/118_additive_kernel.ipynb #e8ea96f4
 # The mean and the standard deviation of each logarithm, for one factor and a standardised response.
-PRIORS = {"lengths": (0.2, 0.9), "main": (-1.2, 1.3), "joint": (-0.3, 1.0), "noise": (-2.6, 1.5)}
+PRIORS = {"lengths": (0.0, 0.8), "main": (-0.5, 1.3), "joint": (0.2, 0.8), "noise": (-2.3, 1.3)}
 NOISE_FLOOR = 1e-6
 
 

@@ -6,20 +6,17 @@
 __all__ = ['BUDGET_NAMES', 'BUDGETS', 'EPOCHS', 'LEAST_STEPS', 'MOST_STEPS', 'DRAWS_PER_STEP', 'SCORING_DRAWS', 'BY_BUDGET',
            'MODEL_CLASSES', 'PAPER_MODELS', 'budget_settings', 'budget_steps', 'setting', 'make_model']
 
-# %% ../../nbs/8_internals/806_registry.ipynb #c732ebc9
+# %% ../../nbs/8_internals/806_registry.ipynb #692d4d32
 import math
 from collections.abc import Callable
 from dataclasses import field, fields
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..support.checks import as_choice
 
-if TYPE_CHECKING:
-    from ppcnb.models.regressor import Regressor
-
-# %% ../../nbs/8_internals/806_registry.ipynb #d32655bd
+# %% ../../nbs/8_internals/806_registry.ipynb #9738da40
 BUDGET_NAMES = ("quick", "standard", "paper")
 
 BUDGETS: dict[str, dict[str, tuple[int, int, int]]] = {
@@ -35,6 +32,7 @@ BUDGETS: dict[str, dict[str, tuple[int, int, int]]] = {
     },
     "nuts": {"steps": (100, 400, 2000), "tree_depth": (6, 8, 10)},
     "bgp": {"steps": (40, 80, 400), "n_draws": (6, 10, 30), "fit_rows": (500, 1200, 3000)},
+    "committee": {"held_out": (500, 1000, 2000)},
     "ensemble": {"members": (50, 100, 100)},
     "dropout": {"n_draws": (500, 2000, 5000)},
     "bbb": {"n_draws": (500, 2000, 5000)},
@@ -74,7 +72,7 @@ def setting(default: Any, check: Callable[..., Any], **limits: Any) -> Any:
     """A model's field. `check(value, name, **limits)` returns the value or refuses it."""
     return field(default=default, metadata={"check": partial(check, **limits)})
 
-# %% ../../nbs/8_internals/806_registry.ipynb #119ac823
+# %% ../../nbs/8_internals/806_registry.ipynb #1eab482a
 MODEL_CLASSES = {
     "gp": "GP",
     "svgp": "SVGP",
@@ -88,12 +86,13 @@ MODEL_CLASSES = {
     "nuts": "NUTS",
     "laplace": "Laplace",
     "bgp": "BGP",
+    "committee": "Committee",
     "blind": "Blind",
 }
 PAPER_MODELS = ("gp", "bbb", "nng", "hmc", "fbnn", "dropout", "ensemble")
 
 
-def make_model(name: str, budget: str = "standard", seed: int = 0, **settings: Any) -> "Regressor":
+def make_model(name: str, budget: str = "standard", seed: int = 0, **settings: Any) -> Any:
     """An unfitted model. `settings` are its class's keywords, and take precedence over the budget."""
     as_choice(name, "The model's name", MODEL_CLASSES)
     model_class = getattr(import_module(f"ppcnb.models.{name}"), MODEL_CLASSES[name])

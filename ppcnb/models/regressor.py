@@ -78,12 +78,14 @@ def _usable_device(device: Any, name: str) -> str:
         ) from None
     return str(device)
 
-# %% ../../nbs/8_internals/807_regressor.ipynb #d86eae57
+# %% ../../nbs/8_internals/807_regressor.ipynb #142a69f3
 @dataclass(kw_only=True, eq=False)
 class Configured:
     """The settings that every model has."""
 
     name: ClassVar[str]
+    takes_errors: ClassVar[bool] = False
+    uses_validation: ClassVar[bool] = True
 
     budget: str = setting("standard", as_choice, choices=BUDGET_NAMES)
     seed: int = setting(0, as_count, minimum=0)
@@ -127,7 +129,7 @@ def _warn_if_overconfident(name: str, X: Floats, y: Floats, minds_copies: bool) 
             "and give intervals that are too narrow. Remove the copies, give noise_var, or use bgp."
         )
 
-# %% ../../nbs/8_internals/807_regressor.ipynb #bf00d75f
+# %% ../../nbs/8_internals/807_regressor.ipynb #e6c963ae
 @dataclass(kw_only=True, eq=False)
 class Regressor(Configured, ABC):
     """What ppcnb's own models share.
@@ -140,8 +142,6 @@ class Regressor(Configured, ABC):
     _dtype: ClassVar[torch.dtype] = torch.float64
     _threaded_rows: ClassVar[float] = 1000  # from here on, torch's threads pay
     _predicts_with_torch: ClassVar[bool] = True
-    takes_errors: ClassVar[bool] = False
-    uses_validation: ClassVar[bool] = True
 
     def fit(
         self,

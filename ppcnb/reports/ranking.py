@@ -6,7 +6,7 @@
 __all__ = ['HOW_TO_READ', 'TERMS', 'FREE_XLL', 'RANKING_FILES', 'json_text', 'ranking_text', 'exact_rows', 'save_predictions',
            'save_ranking', 'check_folder', 'save_contest', 'name_files', 'read_observed']
 
-# %% ../../nbs/7_tools/731_rankings.ipynb #18ac3b71
+# %% ../../nbs/7_tools/731_rankings.ipynb #2d7f503c
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -21,13 +21,13 @@ import ppcnb
 from ..metrics.comparison import Comparison
 from ..planning.contest import Contest, Source
 from ..predictive import Predictive
-from .page import Section, frame_rows, png, write_page
+from .page import Section, frame_rows, is_page, png, write_page
 from ..storage import atomic_write
 from ..support.checks import Floats, as_vector, warn
 from ..support.showing import paragraph
 from ..tables.columns import open_table
 from ..tables.design import complete_values
-from ..tables.writing import Amount, check_outputs, write_table
+from ..tables.writing import Amount, check_outputs, is_table_of, write_table
 
 # %% ../../nbs/7_tools/731_rankings.ipynb #fd37f850
 HOW_TO_READ = (
@@ -100,17 +100,37 @@ def save_ranking(folder: Path, result: Comparison, title: str, notes: Sequence[s
     )
     write_page(page, title, [ranking, Section("How this was made", notes=notes)])
 
-# %% ../../nbs/7_tools/731_rankings.ipynb #90dfb908
+# %% ../../nbs/7_tools/731_rankings.ipynb #6eb38657
 def _split_folders(out: Path, source: Source) -> dict[int, Path]:
     if source.folded:
         return {seed: out / f"fold-{number}" for number, seed in enumerate(source.splits, 1)}
     return {seed: out / f"seed-{seed}" if len(source.splits) > 1 else out for seed in source.splits}
 
 
-def check_folder(out: Path, source: Source, names: list[str], inputs: list[str]) -> None:
-    per_split = ["observed.npy", "table.csv", *(f"{name}.npz" for name in names)]
-    files = [folder / name for folder in _split_folders(out, source).values() for name in per_split]
-    check_outputs([*files, *(out / name for name in (*RANKING_FILES, "run.json"))], inputs)
+def check_folder(
+    out: Path,
+    inputs: Sequence[str | Path],
+    force: bool,
+    source: Source | None = None,
+    names: Sequence[str] = (),
+) -> None:
+    """Refuses to write over anything but an earlier ranking. Our report vouches for the arrays beside it."""
+    files = [out / name for name in RANKING_FILES]
+    if source:
+        per_split = ["observed.npy", "table.csv", *(f"{name}.npz" for name in names)]
+        files += [
+            out / "run.json",
+            *(folder / name for folder in _split_folders(out, source).values() for name in per_split),
+        ]
+    is_table = is_table_of(["model", "gap", "gap_se", *TERMS])
+    check_outputs(
+        {
+            file: is_table if file.suffix == ".csv" else lambda _: is_page(out / "report.html")
+            for file in files
+        },
+        inputs,
+        force,
+    )
 
 
 def save_contest(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['missing_tasks', 'in_words', 'time_left', 'Run', 'run_tasks']
 
-# %% ../../nbs/8_internals/822_runner.ipynb #0bdf977a
+# %% ../../nbs/8_internals/822_runner.ipynb #5e669800
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,11 +20,11 @@ import pandas as pd
 
 import ppcnb
 from .folder import Record, RunFolder, claimed, differences, save_outcome, write_tables
-from .tasks import Outcome, Task, Workers, plain, start_workers
+from .tasks import NoWorkers, Outcome, Task, Workers, start_workers
 from ..support.checks import warn
 from ..support.showing import say
 
-# %% ../../nbs/8_internals/822_runner.ipynb #db957610
+# %% ../../nbs/8_internals/822_runner.ipynb #1178b8ef
 def _inputs_of(task: Task, records: Mapping[str, Record]) -> dict[str, str]:
     return {name: records[name]["finished"] for name, _ in task.needs.values() if name in records}
 
@@ -39,7 +39,7 @@ def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: 
     missing: dict[str, Task] = {}
     for task in tasks:
         record = records.get(task.name)
-        if record is not None and (changed := differences(record["settings"], plain(task.settings))):
+        if record is not None and (changed := differences(record["settings"], task.recorded)):
             raise ValueError(
                 f"The folder holds {task.name} made with other settings: {changed}. "
                 f"Use another folder, or delete tasks/{task.name}.json to have it done again."
@@ -159,7 +159,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.n_done} tasks done, {self.n_reused} already there, {len(self.failures)} failed)"
 
-# %% ../../nbs/8_internals/822_runner.ipynb #3065de61
+# %% ../../nbs/8_internals/822_runner.ipynb #1c01c393
 def run_tasks(
     study: str,
     tasks: Sequence[Task],
@@ -169,11 +169,18 @@ def run_tasks(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
+    here: bool = False,
 ) -> Run:
-    """Runs those of `tasks` that the folder `out` lacks, and writes its tables. List needs first."""
+    """Runs those of `tasks` that the folder `out` lacks, and writes its tables. List needs first.
+
+    With `here`, they run in this process.
+    """
     folder = RunFolder(out)
     progress = os.environ.get("PPCNB_PROGRESS") != "0" if progress is None else progress
-    with closing(start_workers(workers, scheduler)) as pool, claimed(folder, study, settings):
+    with (
+        closing(NoWorkers() if here else start_workers(workers, scheduler)) as pool,
+        claimed(folder, study, settings),
+    ):
         records = folder.records()
         if others := {record["version"] for record in records.values()} - {ppcnb.__version__}:
             warn(f"The folder has results from ppcnb {min(others)}, and this is {ppcnb.__version__}.")

@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['Column', 'votes', 'unit_of', 'to_numbers', 'to_days', 'to_truths', 'match_name', 'named_like_id', 'Table',
-           'open_table', 'read_table']
+           'frame_table', 'open_table', 'as_series', 'read_table']
 
-# %% ../../nbs/7_tools/713_columns.ipynb #90e92464
+# %% ../../nbs/7_tools/713_columns.ipynb #e97d68c3
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import compress
@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from ..support.checks import Floats, Positions, as_choice, warn
+from ..support.checks import Floats, Positions, as_choice, option, warn
 from ppcnb.tables.cells import (
     Cell,
     as_typed,
@@ -35,7 +35,7 @@ from ppcnb.tables.cells import (
 from .grids import Formula, read_grid
 from .layout import find_layout
 
-# %% ../../nbs/7_tools/713_columns.ipynb #5da8bfd7
+# %% ../../nbs/7_tools/713_columns.ipynb #9f867aa8
 _CODE = re.compile(r"0\d+|\d{16,}")
 
 
@@ -49,12 +49,24 @@ class Column:
     rows: Sequence[int]
 
     @cached_property
+    def labels(self) -> tuple[Positions, list[str]]:
+        """Each cell's place in the list of distinct texts, and that list, in order of appearance."""
+        typed = self.cells if set(map(type, self.cells)) == {str} else [*map(as_typed, self.cells)]
+        places, distinct = pd.factorize(np.array(typed, dtype=object))
+        merged, texts = pd.factorize(np.array([*map(tidy, distinct)], dtype=object))
+        return merged[places], texts.tolist()
+
+    @cached_property
     def _numbers(self) -> tuple[Floats, dict[int, str]]:
         if (plain := read_plain(self.cells)) is not None:
             return plain, {}
-        found = [read_number(cell) for cell in self.cells]
+        # A factor has few distinct cells, so text is read once for each.
+        is_text = set(map(type, self.cells)) == {str}
+        places, distinct = self.labels if is_text else (np.arange(len(self.cells)), self.cells)
+        found = [read_number(cell) for cell in distinct]
         readings = np.array([number[:2] if number else (None, None) for number in found], dtype=float)
-        return readings, {i: number.unit for i, number in enumerate(found) if number and number.unit}
+        units = np.array([number.unit if number else "" for number in found], dtype=object)[places]
+        return readings.reshape(-1, 2)[places], {i: units[i] for i in np.flatnonzero(units).tolist()}
 
     @property
     def readings(self) -> Floats:
@@ -74,11 +86,20 @@ class Column:
     @cached_property
     def words(self) -> list[int]:
         """The positions of the cells that are neither numbers nor gaps."""
-        return [i for i in np.flatnonzero(~self.is_number).tolist() if not is_gap(self.cells[i])]
+        return [] if self.is_number.all() else np.flatnonzero(~self.is_number & ~self.each(is_gap)).tolist()
+
+    def each(self, test: Callable[[str], object]) -> np.ndarray:
+        """Whether each cell's text passes the test."""
+        places, texts = self.labels
+        return np.array([bool(test(text)) for text in texts], bool)[places]
 
     @cached_property
     def kind(self) -> str:
         return _kind_of(self)
+
+    def take(self, positions: Positions) -> "Column":
+        chosen = positions.tolist()
+        return replace(self, cells=[self.cells[i] for i in chosen], rows=[self.rows[i] for i in chosen])
 
     def where(self, position: int) -> str:
         return f"{self.file}, row {self.rows[position]}, column {self.name!r}"
@@ -104,12 +125,12 @@ def _kind_of(column: Column) -> str:
     n_numbers = len(digits) - (0 if amounts else sum(unit[0].isalpha() for unit in units))
     if 2 * n_numbers >= len(digits) + len(words) > 0:
         return "number"
-    if 2 * sum(read_moment(cell) is not None for cell in words) > len(digits) + len(words):
+    if 2 * column.each(read_moment)[column.words].sum() > len(digits) + len(words):
         return "date"
     # Yes, no and partly are three categories.
     return "true/false" if words and not digits and None not in map(read_truth, words) else "text"
 
-# %% ../../nbs/7_tools/713_columns.ipynb #7271ff57
+# %% ../../nbs/7_tools/713_columns.ipynb #aa2634ea
 def votes(readings: Floats) -> Positions:
     """How many cells can be read only in the first way, and how many only in the second."""
     known = np.isfinite(readings)
@@ -121,7 +142,9 @@ def _settle(column: Column, readings: Floats, fallback: int | None, noun: str, r
     unread, values = np.isnan(readings).all(axis=1), readings[:, way or 0]
     for i in column.words if noun == "number" else np.flatnonzero(unread).tolist():
         if not is_gap(column.cells[i]):
-            column.refuse(i, f"is not a {noun}. Correct it. If this is an input of labels, use --text.")
+            column.refuse(
+                i, f"is not a {noun}. Correct it. If this is an input of labels, use {option('text')}."
+            )
     for i in np.flatnonzero(~unread & np.isnan(values)).tolist():
         column.refuse(i, f"is not written like the other {noun}s in its column. Write them all one way.")
     for i in np.flatnonzero(~unread & (readings[:, 0] != readings[:, 1])).tolist() if way is None else []:
@@ -129,7 +152,7 @@ def _settle(column: Column, readings: Floats, fallback: int | None, noun: str, r
         column.refuse(i, f"could be {' or '.join(map(as_typed, both[:2]))}. {remedy}")
     return values.copy()
 
-# %% ../../nbs/7_tools/713_columns.ipynb #7278be89
+# %% ../../nbs/7_tools/713_columns.ipynb #93d7d37d
 def unit_of(column: Column) -> str:
     """The unit or currency typed beside the numbers. They must all have the same one."""
     if not column.units:
@@ -140,7 +163,9 @@ def unit_of(column: Column) -> str:
     for i in (i for i, unit in units.items() if unit != usual):
         others = f"are in {usual}" if usual else "are plain numbers"
         column.refuse(
-            i, f"is unlike the other cells, which {others}. Use one unit, or declare it text (--text)."
+            i,
+            f"is unlike the other cells, which {others}. Use one unit, or declare it text "
+            f"({option('text')}).",
         )
     return usual
 
@@ -148,7 +173,7 @@ def unit_of(column: Column) -> str:
 def to_numbers(column: Column, decimal: str | None = None) -> Floats:
     """The values, with NaN for gaps. `decimal` is the mark to assume if the column does not show it."""
     unit_of(column)
-    remedy = "Say which the decimal mark is (--decimal . or --decimal ,)."
+    remedy = f"Say which the decimal mark is ({option('decimal', '.')} or {option('decimal', ',')})."
     values = _settle(
         column, column.readings, None if decimal is None else ".,".index(decimal), "number", remedy
     )
@@ -159,7 +184,7 @@ def to_numbers(column: Column, decimal: str | None = None) -> Floats:
         break
     return values
 
-# %% ../../nbs/7_tools/713_columns.ipynb #90fc5bbf
+# %% ../../nbs/7_tools/713_columns.ipynb #58d25dca
 def _days(moment: datetime | None) -> float:
     return np.nan if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
@@ -171,7 +196,11 @@ def to_days(column: Column, dates: str | None = None) -> Floats:
         -1, 2
     )
     return _settle(
-        column, readings, fallback, "date", "Say which comes first (--dates day-first or month-first)."
+        column,
+        readings,
+        fallback,
+        "date",
+        f"Say which comes first ({option('dates', 'day-first')} or month-first).",
     )
 
 
@@ -205,7 +234,7 @@ def named_like_id(name: str) -> bool:
     """Whether a column's name suggests that it labels the rows."""
     return bool(_ID_NAME.fullmatch(name.lower()) or re.search("[a-z]I[Dd]$", name))
 
-# %% ../../nbs/7_tools/713_columns.ipynb #b70a9538
+# %% ../../nbs/7_tools/713_columns.ipynb #7a9dd418
 @dataclass(frozen=True)
 class Table:
     """Columns of cells as typed. `decimal` and `dates` say how to read a column that does not show it."""
@@ -235,6 +264,11 @@ class Table:
             )
         return found
 
+    def named(self, names: str | Collection[str]) -> list[str]:
+        """The names, where "a,b" stands for two unless it is a column's."""
+        listed = [names] if isinstance(names, str) else names
+        return [part.strip() for name in listed for part in ([name] if self.find(name) else name.split(","))]
+
     def values(self, column: Column, kind: str = "number") -> Floats:
         """A column as numbers, with NaN for gaps."""
         if kind == "number":
@@ -243,16 +277,13 @@ class Table:
 
     def take(self, positions: Positions | Sequence[int]) -> "Table":
         """Some of the rows."""
-        rows = [self.rows[i] for i in positions]
-        columns = {
-            name: replace(c, cells=[c.cells[i] for i in positions], rows=rows)
-            for name, c in self.columns.items()
-        }
-        return replace(self, columns=columns, rows=rows)
+        chosen = np.asarray(positions, np.intp)
+        columns = {name: column.take(chosen) for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=[self.rows[i] for i in chosen.tolist()])
 
-# %% ../../nbs/7_tools/713_columns.ipynb #1641ae70
+# %% ../../nbs/7_tools/713_columns.ipynb #a51fda1f
 def _decimal_mark(columns: Collection[Column], separator: str) -> str | None:
-    numeric = [column for column in columns if column.kind == "number" and not named_like_id(column.name)]
+    numeric = [column for column in columns if not named_like_id(column.name) and column.kind == "number"]
     shown = {way for column in numeric for way in np.flatnonzero(votes(column.readings)).tolist()}
     if shown:
         return ".,"[shown.pop()] if len(shown) == 1 else None
@@ -260,6 +291,30 @@ def _decimal_mark(columns: Collection[Column], separator: str) -> str | None:
     return None if commas or separator == ";" else "."
 
 
+def _cell(value: Any) -> Cell:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(hours=1):.10g} h"
+    return value if isinstance(value, str | int | float | datetime) else str(value)
+
+
+def frame_table(
+    frame: pd.DataFrame, name: str, decimal: str | None = None, dates: str | None = None
+) -> Table:
+    """A DataFrame as a table called `name`. Messages name its rows by their index."""
+    if len({tidy(str(label)) for label in frame.columns}) < frame.shape[1]:
+        raise ValueError(f"{name} has two columns of one name. Give each a name of its own.")
+    rows, columns = frame.index.tolist(), {}
+    for label, values in frame.items():
+        is_plain = values.dtype.kind in "iuf" and not values.hasnans
+        cells = values.tolist() if is_plain else [*map(_cell, values.tolist())]
+        columns[tidy(str(label))] = Column(name, tidy(str(label)), cells, rows)
+    return Table(name, columns, rows, decimal or _decimal_mark(columns.values(), ","), dates)
+
+# %% ../../nbs/7_tools/713_columns.ipynb #95c61379
 def open_table(
     path: str | os.PathLike[str],
     decimal: str | None = None,
@@ -283,8 +338,8 @@ def open_table(
     }
     return Table(file, columns, rows, decimal or _decimal_mark(columns.values(), grid.separator), dates)
 
-# %% ../../nbs/7_tools/713_columns.ipynb #597f159b
-def _series(table: Table, column: Column, as_text: bool) -> pd.Series:
+# %% ../../nbs/7_tools/713_columns.ipynb #2dc538c1
+def as_series(table: Table, column: Column, as_text: bool) -> pd.Series:
     mixed_id = named_like_id(column.name) and (column.words or column.units)
     if as_text or mixed_id or column.kind == "text":
         return pd.Series([as_typed(cell).strip() or None for cell in column.cells])
@@ -313,7 +368,7 @@ def read_table(
     names its row and column.
     """
     table = open_table(path, decimal, dates, encoding)
-    kept = {table.column(name).name for name in ([text] if isinstance(text, str) else text)}
+    kept = {table.column(name).name for name in table.named(text)}
     return pd.DataFrame(
-        {name: _series(table, column, name in kept) for name, column in table.columns.items()}
+        {name: as_series(table, column, name in kept) for name, column in table.columns.items()}
     )

@@ -6,7 +6,7 @@
 __all__ = ['MAX_BYTES', 'MAX_UNPACKED_BYTES', 'MAX_CELLS', 'MAX_WORKBOOK_CELLS', 'MAX_COLUMNS', 'Grid', 'decode',
            'find_separator', 'text_grid', 'Formula', 'workbook_grid', 'split_sheet', 'read_grid']
 
-# %% ../../nbs/7_tools/711_grids.ipynb #defbb0c0
+# %% ../../nbs/7_tools/711_grids.ipynb #713d2a71
 import codecs
 import csv
 import io
@@ -17,15 +17,16 @@ import warnings
 import zipfile
 from collections import Counter
 from datetime import date, datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from charset_normalizer import from_bytes
 
-from ..support.checks import warn
+from ..support.checks import option, warn
 from .cells import Cell, read_number, tidy
 
-# %% ../../nbs/7_tools/711_grids.ipynb #1576e864
+# %% ../../nbs/7_tools/711_grids.ipynb #82dee70e
 MAX_BYTES = 250_000_000
 MAX_UNPACKED_BYTES = 500_000_000
 MAX_CELLS = 20_000_000
@@ -38,6 +39,7 @@ class Grid(NamedTuple):
 
     rows: list[list[Cell]]
     separator: str
+    n_sheets: int = 1
 
 
 def _within(count: int, limit: int, what: str) -> None:
@@ -46,7 +48,7 @@ def _within(count: int, limit: int, what: str) -> None:
             f"it has more than the limit of {limit:,} {what}. Keep only the rows and columns needed"
         )
 
-# %% ../../nbs/7_tools/711_grids.ipynb #59ca81b1
+# %% ../../nbs/7_tools/711_grids.ipynb #a7512369
 def decode(data: bytes, encoding: str | None = None) -> str:
     """The text of a file. `encoding` takes the place of Windows-1252."""
     try:
@@ -62,7 +64,7 @@ def decode(data: bytes, encoding: str | None = None) -> str:
         or data.startswith(b"%PDF")
     ):
         raise ValueError(
-            "it is not text in a known encoding. Save it as CSV UTF-8 or .xlsx, or give --encoding"
+            f"it is not text in a known encoding. Save it as CSV UTF-8 or .xlsx, or give {option('encoding')}"
         )
     return str(text).replace("\0", "").removeprefix("\ufeff")
 
@@ -91,7 +93,7 @@ def find_separator(text: str) -> str:
     best = max("\t;,|", key=agreement)
     return best if agreement(best) else ","
 
-# %% ../../nbs/7_tools/711_grids.ipynb #bf4bd566
+# %% ../../nbs/7_tools/711_grids.ipynb #b8a3322f
 def text_grid(text: str) -> Grid:
     """The cells of a CSV or TSV file, each a string."""
     declared = re.match(r'"?sep=([^\w"\r\n])"?[^\w\r\n]*(?=[\r\n])', text, re.IGNORECASE)
@@ -101,17 +103,18 @@ def text_grid(text: str) -> Grid:
     # Spaces after a closing quote are harmless. Anything else there means that a quote was left open.
     text = re.sub(rf'(?<=[^"{re.escape(separator)}\n])" +(?={re.escape(separator)}|\r|\n|$)', '"', text)
     rows: list[list[Cell]] = []
+    unescape = partial(re.compile(r"^'(?='*[=+@-])").sub, "") if re.search("'[=+@-]", text) else None
     try:
         for row in _records(text, separator, strict=True):
             _within(len(row), MAX_COLUMNS, "columns")
-            rows.append(row)
+            rows.append(list(map(unescape, row)) if unescape else row)
     except csv.Error as error:
         raise ValueError(
             f"row {len(rows) + 1} has a quotation mark out of place, or is too long ({error})"
         ) from None
     return Grid(rows, separator)
 
-# %% ../../nbs/7_tools/711_grids.ipynb #8abe488c
+# %% ../../nbs/7_tools/711_grids.ipynb #aef7a1e2
 class Formula(str):
     """A formula whose result was not saved."""
 
@@ -126,7 +129,9 @@ def _shown(cell: Any) -> Cell:
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, date) and not isinstance(value, datetime):
         return datetime.combine(value, time())
-    return value if isinstance(value, str | int | float | datetime) else str(value)
+    if isinstance(value, str):
+        return re.sub("_x(005F|00[01][0-9A-F]|FFF[EF])_", lambda found: chr(int(found[1], 16)), value)
+    return value if isinstance(value, int | float | datetime) else str(value)
 
 
 def _sheet_rows(sheet: Any) -> list[list[Cell]]:
@@ -142,12 +147,13 @@ def _sheet_rows(sheet: Any) -> list[list[Cell]]:
         rows.append(row)
     return rows
 
-# %% ../../nbs/7_tools/711_grids.ipynb #6a6bb0aa
-def _fill_in_results(rows: list[list[Cell]], results: Any) -> None:
+# %% ../../nbs/7_tools/711_grids.ipynb #46f53feb
+def _fill_in_results(rows: list[list[Cell]], results: Any, zeros_are_stale: bool) -> None:
     results.reset_dimensions()
     for row, saved in zip(rows, results.iter_rows()):
         for j, (cell, result) in enumerate(zip(row, saved)):
-            if isinstance(cell, Formula) and (result.value is not None or result.data_type == "str"):
+            is_saved = result.value is not None or result.data_type == "str"
+            if isinstance(cell, Formula) and is_saved and not (zeros_are_stale and result.value == 0):
                 row[j] = _shown(result)
 
 
@@ -172,22 +178,34 @@ def _choose_sheet(book: Any, wanted: str | None) -> tuple[str, list[str]]:
     tables = [title for title in visible if _holds_table(book[title])] or visible
     return tables[0], tables[1:]
 
-# %% ../../nbs/7_tools/711_grids.ipynb #bdd6c4c3
+# %% ../../nbs/7_tools/711_grids.ipynb #0ed814f9
+def _check_size(archive: zipfile.ZipFile) -> None:
+    """Counting the tags of cells is a hundred times quicker than reading them."""
+    _within(sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes when unpacked")
+    for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+        with archive.open(name) as part:
+            count = 0
+            while chunk := part.read(2**22):
+                count += chunk.count(b"<c ") + chunk.count(b"<c>")
+                _within(count, MAX_WORKBOOK_CELLS, "cells")
+
+
 def workbook_grid(data: bytes, name: str, sheet: str | None = None) -> Grid:
     """The cells of the named sheet, or else of the first that holds a table."""
     from openpyxl import load_workbook
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _within(
-                sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes when unpacked"
-            )
+            _check_size(archive)
+            stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             book = load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
             title, others = _choose_sheet(book, sheet)
             rows = _sheet_rows(book[title])
             if any(isinstance(cell, Formula) for row in rows for cell in row):
-                _fill_in_results(rows, load_workbook(io.BytesIO(data), read_only=True, data_only=True)[title])
+                _fill_in_results(
+                    rows, load_workbook(io.BytesIO(data), read_only=True, data_only=True)[title], stale
+                )
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # openpyxl has no error class of its own for a damaged file
@@ -196,7 +214,7 @@ def workbook_grid(data: bytes, name: str, sheet: str | None = None) -> Grid:
         ) from error
     if others:
         warn(f"{name}: the sheet {title!r} was read. For another, write '{name}#{others[0]}'.")
-    return Grid(rows, "")
+    return Grid(rows, "", len(book.sheetnames))
 
 # %% ../../nbs/7_tools/711_grids.ipynb #03d162e6
 def split_sheet(path: str | Path) -> tuple[Path, str | None]:
