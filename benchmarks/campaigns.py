@@ -8,14 +8,19 @@ BayBE needs `pip install baybe==0.15.0`. `python tools/ship.py OUT` merges the r
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import lab
 import numpy as np
 import pandas as pd
 
+import ppcnb
+from ppcnb.planning import picks
 from ppcnb.runner.queue import run_tasks
 from ppcnb.runner.tasks import Result, Task
+from ppcnb.tal.optimisation import without_correlations
 
 BATCH, ROUNDS = 5, 9
 Picker = Callable[[list[int], int], list[int]]  # the rows measured so far and the round give the next rows
@@ -44,7 +49,33 @@ def baybe(table: pd.DataFrame, goal: str, seed: int) -> Picker:
     return pick
 
 
-METHODS = {"random": at_random, "baybe": baybe}
+def ours(table: pd.DataFrame, goal: str, seed: int, **options: object) -> Picker:
+    pool = table.drop(columns="y")
+
+    def pick(measured: list[int], done: int) -> list[int]:
+        return list(ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal, **options).positions)
+
+    return pick
+
+
+def erased(table: pd.DataFrame, goal: str, seed: int) -> Picker:
+    """The same means and variances, but each pick is blind to its correlation with the others."""
+    usual, improve = ours(table, goal, seed), picks.improve
+
+    def pick(measured: list[int], done: int) -> list[int]:
+        with mock.patch.object(picks, "improve", lambda p, *rest: improve(without_correlations(p), *rest)):
+            return usual(measured, done)
+
+    return pick
+
+
+METHODS = {
+    "random": at_random,
+    "baybe": baybe,
+    "ppcnb": ours,
+    "erased": erased,
+    "thompson": partial(ours, model="gp", strategy="thompson"),
+}
 
 
 def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:

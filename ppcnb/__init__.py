@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/6_guides/610_api.ipynb #6194df25
+# %% ../nbs/6_guides/610_api.ipynb #17e78d1f
 from typing import TYPE_CHECKING
 
 from .support.namespaces import lazy_names
 
 if TYPE_CHECKING:
     from ppcnb.adapters.dispatch import adapt as adapt
+    from ppcnb.campaign import Plan as Plan
+    from ppcnb.campaign import plan as plan
     from ppcnb.data.datasets import load_dataset as load_dataset
     from ppcnb.data.datasets import paper_split as paper_split
     from ppcnb.data.datasets import split_at as split_at

@@ -18,17 +18,16 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import ppcnb
-from ppcnb.cli import app as compare_command
-from ppcnb.cli import select_job
 from ppcnb.cli.app import app
 from ppcnb.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.planning import contest
+from ppcnb.planning import contest, entrants
 from ppcnb.planning import picks as planning
 from ppcnb.planning.rehearsals import backtest
+from ppcnb.planning.surrogates import Response
 from ppcnb.tal.information import batch_information
 
-SELECT = "select measured.csv --y y --pool pool.csv --id id --budget quick"
+SELECT = "select measured.csv --y y --pool pool.csv --id id --budget quick --model gp"
 COMPARE = "compare measured.csv --y y --id id"
 
 
@@ -79,10 +78,9 @@ def made(monkeypatch):
 
     def make(name, budget, seed, **settings):
         record.append({"name": name, "budget": budget, "seed": seed, **settings})
-        return Kernel({"gp": 1.5, "hmc": 0.2}.get(name, 1.0), record.broken.get(name))
+        return Kernel({"gp": 1.5, "bgp": 1.5, "hmc": 0.2}.get(name, 1.0), record.broken.get(name))
 
-    monkeypatch.setattr(compare_command, "make_model", make)
-    monkeypatch.setattr(select_job, "make_model", make)
+    monkeypatch.setattr(entrants, "make_model", make)
     return record
 
 
@@ -408,9 +406,9 @@ def test_backtest_tells_help_from_harm():
 
     X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
     y = X.sum(axis=1)
-    assert "did better than" in backtest(X, y, "max", Kernel, seed=0).verdict
-    assert "did better than" in backtest(X, y, "min", Kernel, seed=0).verdict
-    assert backtest(X, y, "max", Contrary, seed=0).table.advantage.iloc[-1] < 0
+    assert "did better than" in backtest(X, Response(y), "max", Kernel, seed=0).verdict
+    assert "did better than" in backtest(X, Response(y), "min", Kernel, seed=0).verdict
+    assert backtest(X, Response(y), "max", Contrary, seed=0).table.advantage.iloc[-1] < 0
 
 
 def test_gains_in_order_sum_to_batchmig():

@@ -30,6 +30,9 @@ SMALL = {
     "laplace": {"steps": 200, "width": 10, "learning_rate": 0.05},
     "hmc": {"steps": 30, "width": 10, "leapfrog": 10},
     "nuts": {"steps": 24, "width": 4, "tree_depth": 4, "chains": 1},
+    "bgp": {"steps": 12, "n_draws": 4},
+    "blind": {},
+    "committee": {"members": ["bgp", "blind"], "budget": "quick"},
 }
 NETWORKS = ["bbb", "nng", "dropout", "ensemble", "laplace", "hmc", "nuts"]
 each_model = pytest.mark.parametrize("name", MODEL_CLASSES)
@@ -80,7 +83,7 @@ def test_shapes_and_a_valid_covariance(name):
     assert_useful(p)
 
 
-@each_model
+@pytest.mark.parametrize("name", [name for name in MODEL_CLASSES if name not in ("blind", "committee")])
 def test_every_budget_is_defined(name):
     efforts = [make_model(name, b).steps or budget_steps(name, b, 300, 100) for b in BUDGET_NAMES]
     assert efforts == sorted(set(efforts))
@@ -155,7 +158,7 @@ def test_a_warm_refit_uses_the_old_fit_and_the_new_rows(name):
     assert_useful(model.predict(X_new))
     assert_same(before, fitted(name).predict(far_X[:1]))
     cold = small(name).fit(np.vstack([X, far_X]), np.append(y, far_y))
-    assert not np.array_equal(model.predict(X_new).mean, cold.predict(X_new).mean)
+    assert np.array_equal(model.predict(X_new).mean, cold.predict(X_new).mean) == (name == "blind")
 
 
 def test_a_warm_refit_keeps_the_noise_in_the_units_of_the_response():
@@ -233,7 +236,7 @@ def test_divergence_is_an_error(name):
         model.predict(X)
 
 
-@each_model
+@pytest.mark.parametrize("name", [name for name in MODEL_CLASSES if name not in ("blind", "committee")])
 def test_progress_goes_to_stderr(name, capsys):
     small(name, progress=True).fit(X[:12], y[:12])
     shown = capsys.readouterr()

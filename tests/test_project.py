@@ -28,6 +28,7 @@ LAYERS = [
     {"models", "metrics", "tal", "adapters"},
     {"planning", "runner", "plots"},
     {"experiments", "reports"},
+    {"campaign"},
     {"cli"},
     {"teaching", "__main__"},
 ]

@@ -24,7 +24,7 @@ from ppcnb.teaching.planted import planted_faults
 RELEASE = Path(__file__).parent / "cases" / "04f273c"
 IMPORTS = [line for line in (RELEASE / "imports.txt").read_text().splitlines() if line.startswith("from ")]
 FOUND = json.loads((RELEASE / "results.json").read_text())
-SELECT = "select measured.csv --y strength --pool candidates.csv --id id"
+SELECT = "select measured.csv --y strength --pool candidates.csv --id id --model gp"
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_a_picks_workbook_is_read(stored):
     [
         ("--ignore cost -q 4", "picks.csv"),
         ("--cost cost --pending picks.xlsx -q 3", "after_pending.csv"),
-        ("--ignore cost --goal max -q 3", "thompson.csv"),
+        ("--ignore cost --goal max --strategy thompson -q 3", "thompson.csv"),
     ],
 )
 def test_command_lines_pick_the_same_rows(stored, options, saved):

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['from_gpytorch']
 
-# %% ../../nbs/7_tools/705_gpytorch.ipynb #4b552f2c
+# %% ../../nbs/7_tools/705_gpytorch.ipynb #ee3eb21a
+import warnings
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ from ppcnb.support.checks import (
     as_vector,
     noise_unknown,
     not_linear,
+    probe_rows,
+    require_agreement,
     several_outputs,
     unsupported,
 )
@@ -181,7 +184,13 @@ def _response_units(model: Any, inputs: Floats) -> tuple[Floats, Floats]:
             shift, variance = transform.untransform(shift, variance, X=torch.tensor(inputs))
     return np.sqrt(as_vector(variance, "the outcome's scale")), as_vector(shift, "the outcome's shift")
 
-# %% ../../nbs/7_tools/705_gpytorch.ipynb #1004b687
+# %% ../../nbs/7_tools/705_gpytorch.ipynb #3c6a8d68
+def _own_marginals(model: Any, X: Floats) -> tuple[Floats, Floats]:
+    with exactly(), warnings.catch_warnings(action="ignore"):
+        belief = (model.posterior if hasattr(model, "transform_inputs") else model)(torch.tensor(X))
+        return belief.mean.numpy(force=True).ravel(), belief.variance.numpy(force=True).ravel()
+
+
 def from_gpytorch(model: Any, X: AnyArray, noise_var: AnyArray = None, likelihood: Any = None) -> Predictive:
     """The joint prediction of a fitted GPyTorch or BoTorch model at the rows of X."""
     if isinstance(_process_of(model), ExactGP) and likelihood not in (
@@ -194,7 +203,7 @@ def from_gpytorch(model: Any, X: AnyArray, noise_var: AnyArray = None, likelihoo
     likelihood = getattr(model, "likelihood", None) if likelihood is None else likelihood
     _check_likelihood(likelihood, noise_var)
     model = _in_float64(model)
-    process, inputs = _process_of(model), _transformed_inputs(model, as_inputs(X, "X"))
+    process, inputs = _process_of(model), _transformed_inputs(model, X := as_inputs(X, "X"))
     _check_columns(process, inputs)
     _check_one_output(process, inputs)
     scale, shift = _response_units(model, inputs)
@@ -202,7 +211,17 @@ def from_gpytorch(model: Any, X: AnyArray, noise_var: AnyArray = None, likelihoo
     if noise_var is None:
         likelihood = _in_float64(likelihood)
         noise_var = scale**2 * np.concatenate(
-            [noise_of(likelihood, inputs[some]) for some in row_slices(len(inputs), 1, 1024)]
+            [
+                noise_of(likelihood, inputs[some], covariance.diagonal()[some])
+                for some in row_slices(len(inputs), 1, 1024)
+            ]
         )
     stretched = SumCovariance(len(mean), [(Predictive(mean, covariance, 0), scale)])
-    return Predictive(as_vector(scale * mean + shift, "the model's mean"), stretched, noise_var)
+    p = Predictive(as_vector(scale * mean + shift, "the model's mean"), stretched, noise_var)
+    rows = probe_rows(len(p))
+    # A variational model adds its jitter to its own variances.
+    jitter = getattr(getattr(process, "variational_strategy", None), "jitter_val", 0) + 1e-6
+    require_agreement(
+        p.mean[rows], p.var[rows], *_own_marginals(model, X[rows]), 2 * jitter**0.5 * scale.max()
+    )
+    return p

@@ -44,7 +44,7 @@ def exactly() -> Iterator[None]:
     ):
         yield
 
-# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #f123c144
+# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #6ea5545a
 Process = Callable[[Tensor], MultivariateNormal]
 
 
@@ -68,14 +68,14 @@ def between(process: Process, A: Floats, B: Floats) -> Floats:
         return joint[: len(A), len(A) :].to_dense().numpy()
 
 
-def noise_of(likelihood: Any, X: Floats) -> Floats:
-    """What a Gaussian likelihood adds to the variance at the rows of X."""
+def noise_of(likelihood: Any, X: Floats, var: Floats) -> Floats:
+    """What a Gaussian likelihood adds to the variances `var` at the rows of X. It may depend on them."""
     with exactly():
-        zero = torch.zeros(len(X), dtype=torch.float64)
-        noisy = likelihood(MultivariateNormal(zero, DiagLinearOperator(zero)), torch.tensor(X))
-        return noisy.lazy_covariance_matrix.diagonal().numpy().copy()
+        latent = torch.tensor(var)
+        noisy = likelihood(MultivariateNormal(0 * latent, DiagLinearOperator(latent)), torch.tensor(X))
+        return (noisy.lazy_covariance_matrix.diagonal() - latent).clamp(min=0).numpy()
 
-# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #34a87456
+# %% ../../nbs/7_tools/704_gpytorch_parts.ipynb #2f5bd2bd
 MAX_EXACT_ROWS = 20_000
 
 
@@ -86,8 +86,12 @@ def _cholesky(matrix: Floats) -> Floats:
 def _training_residuals(model: Any) -> tuple[Floats, Floats, Floats]:
     """The training inputs, the targets less the prior mean, and the noise on each."""
     Z = model.train_inputs[0].detach().double().numpy()
-    residuals = as_vector(model.train_targets, "the model's train_targets") - marginals(model.forward, Z)[0]
-    return Z, residuals, noise_of(model.likelihood, Z)
+    mean, var = marginals(model.forward, Z)
+    return (
+        Z,
+        as_vector(model.train_targets, "the model's train_targets") - mean,
+        noise_of(model.likelihood, Z, var),
+    )
 
 
 def exact_posterior(model: Any, X: Floats) -> tuple[Floats, Covariance]:

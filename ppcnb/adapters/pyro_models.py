@@ -58,7 +58,7 @@ def _left_as_found(modules: list[nn.Module], seed: int) -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #0f40ce25
+# %% ../../nbs/7_tools/707_pyro.ipynb #e7714d6b
 Draw: TypeAlias = dict[str, Tensor]
 
 
@@ -73,6 +73,10 @@ def _free_sites(trace: Any) -> Draw:
 def _from_guide(guide: Any, arguments: tuple, n_draws: int) -> list[Draw]:
     if getattr(guide, "prototype_trace", True) is None:
         raise ValueError("guide has never been run. Train it, or call it once after loading its parameters.")
+    if hasattr(guide, "laplace_approximation"):
+        raise ValueError(
+            "guide is still a point estimate, with no variance. Pass guide.laplace_approximation(X, y)."
+        )
     known = set(pyro.get_param_store().keys())
     draws = [_free_sites(poutine.trace(guide).get_trace(*arguments)) for _ in range(n_draws)]
     fresh = sorted(name for name in set(pyro.get_param_store().keys()) - known if "$$$" not in name)
@@ -161,7 +165,7 @@ def _read_site(trace: Any, name: str, count: int) -> tuple[Floats, Floats | None
     latent = as_vector(values.reshape(count), f"The site {name!r}")
     return latent, None if variance is None else as_vector(variance.reshape(count), f"The scale of {name!r}")
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #a585914b
+# %% ../../nbs/7_tools/707_pyro.ipynb #73e4c403
 def from_pyro(
     model: Callable[..., Any],
     X: AnyArray,
@@ -204,4 +208,6 @@ def from_pyro(
                 noise += variance / len(draws)
             elif noise_var is None:
                 raise noise_unknown(f"The site {site!r} holds function values only.")
+    if not np.ptp(values, axis=0).any():
+        warn("Every draw is the same function, as from a point estimate, so there are no correlations.")
     return Predictive(*sample_moments(values), noise if noise_var is None else noise_var)

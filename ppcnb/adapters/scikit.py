@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['from_sklearn']
 
-# %% ../../nbs/7_tools/703_scikit_learn.ipynb #d3be0b22
+# %% ../../nbs/7_tools/703_scikit_learn.ipynb #6065ee25
 import copy
+import warnings
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ from ppcnb.support.checks import (
     as_nonnegative,
     noise_unknown,
     not_linear,
+    probe_rows,
+    require_agreement,
     several_outputs,
     unsupported,
     warn,
@@ -106,10 +109,10 @@ def _from_members(model: Any, X: AnyArray, noise_var: AnyArray) -> Predictive:
     X = validate_data(model, X, reset=False, accept_sparse="csr", ensure_all_finite=False, dtype=None)
     return Predictive(*_members_moments(model, X), noise_var)
 
-# %% ../../nbs/7_tools/703_scikit_learn.ipynb #da724b2d
+# %% ../../nbs/7_tools/703_scikit_learn.ipynb #72a35df1
 def _response_units(transformer: Any) -> tuple[float, float]:
     """The scale and shift that undo a linear transformer of y."""
-    if isinstance(transformer, FunctionTransformer) and transformer.func is None:
+    if isinstance(transformer, FunctionTransformer) and transformer.func is transformer.inverse_func is None:
         return 1.0, 0.0
     if not isinstance(transformer, StandardScaler | MinMaxScaler | MaxAbsScaler | RobustScaler):
         raise not_linear(type(transformer).__name__)
@@ -132,9 +135,8 @@ def _in_training_order(model: Any, X: AnyArray) -> AnyArray:
     X = np.array(X, dtype=object if np.asarray(X).dtype.kind in "US" else None)
     return X[:, None] if X.ndim == 1 and getattr(model, "n_features_in_", None) == 1 else X
 
-# %% ../../nbs/7_tools/703_scikit_learn.ipynb #c0f81ace
-def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predictive:
-    """The joint prediction of a fitted scikit-learn regressor at the rows of X."""
+# %% ../../nbs/7_tools/703_scikit_learn.ipynb #4efe3c40
+def _from_parts(model: Any, X: AnyArray, noise_var: AnyArray) -> Predictive:
     if not hasattr(model, "fit"):
         raise unsupported(model)
     try:  # an unfitted Gaussian process would pass the usual check, since it can predict from its prior
@@ -143,16 +145,16 @@ def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predict
         raise ValueError(f"The {type(model).__name__} is not fitted. Call its fit(X, y) first.") from None
     X = _in_training_order(model, X)  # a copy, since transformers may work in place
     if hasattr(model, "best_estimator_"):
-        return from_sklearn(model.best_estimator_, X, noise_var)
+        return _from_parts(model.best_estimator_, X, noise_var)
     if isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
             X = X if step is None or step == "passthrough" else step.transform(X)
-        return from_sklearn(model[-1], X, noise_var)
+        return _from_parts(model[-1], X, noise_var)
     if noise_var is not None:
         noise_var = as_nonnegative(noise_var, "noise_var", X.shape[0])
     if isinstance(model, TransformedTargetRegressor):
         scale, shift = _response_units(model.transformer_)
-        inner = from_sklearn(model.regressor_, X, None if noise_var is None else noise_var / scale**2)
+        inner = _from_parts(model.regressor_, X, None if noise_var is None else noise_var / scale**2)
         return rescaled(inner, scale, shift)
     if isinstance(model, RandomForestRegressor | ExtraTreesRegressor | BaggingRegressor):
         return _from_members(model, X, noise_var)
@@ -162,3 +164,19 @@ def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predict
     if X.shape[1] != model.n_features_in_:
         raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted on {model.n_features_in_}.")
     return (_from_gp if isinstance(model, GaussianProcessRegressor) else _from_linear)(model, X, noise_var)
+
+# %% ../../nbs/7_tools/703_scikit_learn.ipynb #fb5035a1
+def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predictive:
+    """The joint prediction of a fitted scikit-learn regressor at the rows of X."""
+    p = _from_parts(model, X, noise_var)
+    X, rows = _in_training_order(model, X), probe_rows(len(p))
+    with warnings.catch_warnings(action="ignore"):
+        own = np.ravel(
+            model.predict(
+                X.iloc[rows] if hasattr(X, "iloc") else (X.tocsr() if sparse.issparse(X) else X)[rows]
+            )
+        )
+    require_agreement(
+        p.mean[rows], p.var[rows], own, p.var[rows], 1e-5 * np.abs(own).max() + 1e-3 * np.ptp(own)
+    )
+    return p

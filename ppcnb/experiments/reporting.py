@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['with_error', 'marked', 'beside', 'xll_beside_paper', 'xllr_beside_paper', 'tal_beside_paper', 'report']
 
-# %% ../../nbs/7_tools/742_study_report.ipynb #bce9134b
+# %% ../../nbs/7_tools/742_study_report.ipynb #24a64858
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from .board import SCORES, by_split
 from .protocol import paper_table
 from ppcnb.experiments.summaries import (
     PROXIES,
@@ -184,13 +185,22 @@ def _toy_sections(rows: pd.DataFrame) -> Iterator[str]:
         "Spearman correlation with metacorrelation, over variants [95% interval]", wide.add_prefix("d = ")
     )
 
-# %% ../../nbs/7_tools/742_study_report.ipynb #a19227c7
+# %% ../../nbs/7_tools/742_study_report.ipynb #0c8ddbc8
+def _entry_sections(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if "entries" in tables:
+        means = by_split(tables["entries"]).groupby(["dataset", "model"])[SCORES["xll"]].mean()
+        yield f"Mean scores under the fixed references, in nats per point\n{means.round(4).to_string()}"
+    if "toy_entries" in tables:
+        means = tables["toy_entries"].groupby(["dim", "model"])[[*SCORES["toy"], "kl"]].mean()
+        yield f"Mean scores against the truth of the synthetic task\n{means.round(4).to_string()}"
+
+
 def report(folder: str | os.PathLike[str]) -> str:
     """The tables of the run in `folder`, beside the paper's. The run need not be over."""
     run = RunFolder(folder)
     study, settings = (run.description()[key] for key in ("study", "settings"))
     tables, failures = run.tables(), run.failures()
-    sections = {"xll": _xll_sections, "tal": _tal_sections, "toy": _toy_sections}
+    sections = {"xll": _xll_sections, "tal": _tal_sections, "toy": _toy_sections, "benchmark": None}
     if study not in sections:
         raise ValueError(f"{folder} holds the study {study!r}. A report needs one of {', '.join(sections)}.")
     tasks = run.task_table()
@@ -198,7 +208,10 @@ def report(folder: str | os.PathLike[str]) -> str:
         f"The {study} study, at the {settings['budget']} budget: {len(tasks)} tasks done in "
         f"{in_words(tasks.cpu_seconds.sum())} of processor time, and {len(failures)} failed."
     ]
-    parts += (list(sections[study](tables[study])) if study in tables else []) or ["Nothing is complete yet."]
+    own = sections[study]
+    parts += [*(own(tables[study]) if own and study in tables else []), *_entry_sections(tables)] or [
+        "Nothing is complete yet."
+    ]
     if study != "toy" and study in tables:
         parts.append(
             "+ marks the best in a row and those within one error of it; - marks the worst likewise."

@@ -110,7 +110,7 @@ def conditioned(h: Hyperparameters, categorical: np.ndarray, data: Settings, see
     points = some_settings(data, INDUCING_POINTS, np.random.default_rng(seed)).X
     return condition_through(kernel, points, data.X, data.y, noise)
 
-# %% ../../nbs/1_models/119_bgp.ipynb #b4624e62
+# %% ../../nbs/1_models/119_bgp.ipynb #f6e95c9d
 @dataclass(kw_only=True, eq=False)
 class BGP(Regressor):
     """A Gaussian process with main effects and interactions, whose hyperparameters are integrated out.
@@ -122,7 +122,8 @@ class BGP(Regressor):
     """
 
     name = "bgp"
-    takes_errors, uses_validation, _predicts_with_torch = True, False, False
+    takes_errors = takes_categories = True
+    uses_validation = _predicts_with_torch = False
 
     steps: int = setting(BY_BUDGET, as_count)
     n_draws: int = setting(BY_BUDGET, as_count)

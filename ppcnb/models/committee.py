@@ -133,7 +133,7 @@ def _fitted(member: Any, X: AnyArray, y: Floats, validation: tuple[AnyArray, Flo
 def _rows_of(X: AnyArray, rows: Positions) -> AnyArray:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
-# %% ../../nbs/1_models/121_committee.ipynb #f1102c61
+# %% ../../nbs/1_models/121_committee.ipynb #0d8e50a2
 @dataclass(kw_only=True, eq=False)
 class Committee(Configured):
     """The mixture of several models, their disagreement included, with weights learnt from held-out rows.
@@ -144,6 +144,7 @@ class Committee(Configured):
     """
 
     name = "committee"
+    takes_categories = True
 
     members: Any = setting(MEMBERS, _checked_members)
     held_out: int = setting(BY_BUDGET, as_count)

@@ -78,13 +78,14 @@ def _usable_device(device: Any, name: str) -> str:
         ) from None
     return str(device)
 
-# %% ../../nbs/8_internals/807_regressor.ipynb #142a69f3
+# %% ../../nbs/8_internals/807_regressor.ipynb #060cad7d
 @dataclass(kw_only=True, eq=False)
 class Configured:
     """The settings that every model has."""
 
     name: ClassVar[str]
     takes_errors: ClassVar[bool] = False
+    takes_categories: ClassVar[bool] = False  # as factors, and not only as indicator columns
     uses_validation: ClassVar[bool] = True
 
     budget: str = setting("standard", as_choice, choices=BUDGET_NAMES)

@@ -7,7 +7,7 @@ __all__ = ['MIN_ROWS', 'MAX_HELD_OUT', 'EXACT_GP_ROWS', 'Maker', 'shuffled_parts
            'Source', 'read_source', 'sized_models', 'recording_failure', 'held_out_prediction', 'predict_splits',
            'accuracy', 'Contest', 'run_contest']
 
-# %% ../../nbs/7_tools/720_contest.ipynb #3f9e375d
+# %% ../../nbs/7_tools/720_contest.ipynb #e3b1ed31
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,10 +23,12 @@ from ..metrics.batches import choose_batches
 from ..metrics.comparison import Z_95, Comparison, compare, listed, pool_comparisons
 from ..metrics.cross_normalised import batch_correlations
 from ..models.inputs import settings_of
-from ..predictive import Predictive
+from .entrants import Entrant, fit_entrant
+from .surrogates import Encoded
+from ..predictive import Predictive, checked_predictive
 from ..support.checks import Floats, Positions, warn
 from ..tables.columns import open_table
-from ..tables.design import read_measurements
+from ..tables.design import Measurements, read_measurements
 from ..tables.grids import split_sheet
 
 # %% ../../nbs/7_tools/720_contest.ipynb #786e492c
@@ -93,7 +95,7 @@ def user_folds(X: Floats, y: Floats, count: int, seed: int) -> dict[int, Split]:
         splits[own_seed] = _checked_split(X, y, rest[train], rest[validation], test, seed)
     return splits
 
-# %% ../../nbs/7_tools/720_contest.ipynb #cc107604
+# %% ../../nbs/7_tools/720_contest.ipynb #3b8797ec
 @dataclass(frozen=True, eq=False)
 class Source:
     """The splits by seed. `dataset` is None for a user's table."""
@@ -102,6 +104,17 @@ class Source:
     dataset: str | None
     notes: list[str]
     folded: bool = False
+    measured: Measurements | None = None
+
+    def maker(self, models: Sequence[Entrant], keywords: Callable[[str], dict[str, Any]]) -> "Maker":
+        """Makes each model by its name, for these splits. `keywords` gives the settings of one of ours."""
+
+        def make(name: str, seed: int) -> Any:
+            who = next(each for each in models if each.name == name)
+            model = who.make(self.dataset or "table", seed, **(keywords(who.source) if who.is_ours else {}))
+            return Encoded(model, self.measured) if self.measured else model
+
+        return make
 
 
 def read_source(
@@ -134,24 +147,32 @@ def read_source(
         raise ValueError(f"Name the response with --y. The columns of {data} are {', '.join(table.columns)}.")
     measured = read_measurements(table, y, ignore, text, MIN_ROWS)
     if folds:
-        return Source(user_folds(measured.X, measured.y, folds, seeds[0]), None, [str(measured)], folded=True)
-    return Source({seed: user_split(measured.X, measured.y, seed) for seed in seeds}, None, [str(measured)])
+        return Source(
+            user_folds(measured.codes, measured.y, folds, seeds[0]), None, [str(measured)], True, measured
+        )
+    return Source(
+        {seed: user_split(measured.codes, measured.y, seed) for seed in seeds},
+        None,
+        [str(measured)],
+        False,
+        measured,
+    )
 
-# %% ../../nbs/7_tools/720_contest.ipynb #2ca6484f
+# %% ../../nbs/7_tools/720_contest.ipynb #80d48c00
 EXACT_GP_ROWS = 2000
 
 
-def sized_models(names: Sequence[str], n_train: int) -> list[str]:
-    """The names, with svgp for gp if there are too many rows."""
-    if "gp" in names and n_train > EXACT_GP_ROWS:
+def sized_models(models: Sequence[Entrant], n_train: int) -> list[Entrant]:
+    """The models, with svgp for gp if there are too many rows."""
+    if n_train > EXACT_GP_ROWS and any(each.source == "gp" for each in models):
         warn(
-            "svgp stands in for the exact gp, "
-            f"since {n_train:,} training rows are more than {EXACT_GP_ROWS:,}."
+            f"svgp stands in for the exact gp, since {n_train:,} training rows are more than "
+            f"{EXACT_GP_ROWS:,}."
         )
-        names = ["svgp" if name == "gp" else name for name in names]
-    return list(dict.fromkeys(names))
+        models = [Entrant("svgp", "svgp") if each.source == "gp" else each for each in models]
+    return list({each.name: each for each in models}.values())
 
-# %% ../../nbs/7_tools/720_contest.ipynb #2f035b29
+# %% ../../nbs/7_tools/720_contest.ipynb #c32c42fc
 Maker = Callable[[str, int], Any]  # a model's name and a seed give an unfitted model
 
 
@@ -169,7 +190,8 @@ def recording_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
 def held_out_prediction(model: Any, split: Split, name: str) -> Predictive:
     """Fits the model, and returns a prediction of the test rows that is fit to be scored."""
     validation = (split.pool.X, split.pool.y) if len(split.pool) else None
-    prediction = model.fit(split.train.X, split.train.y, validation=validation).predict(split.test.X)
+    fit_entrant(model, split.train.X, split.train.y, validation)
+    prediction = checked_predictive(model.predict(split.test.X), f"The prediction of {name}")
     batch_correlations(prediction, choose_batches(prediction), name)
     return prediction
 

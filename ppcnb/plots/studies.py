@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['AXIS_LABELS', 'SIZE', 'SCORE_LABELS', 'plot_learning_curves', 'plot_scores', 'plot_correlation_table',
-           'plot_by_dimension', 'plot_study_curves', 'plot_gaps']
+           'plot_by_dimension', 'plot_study_curves', 'plot_gaps', 'plot_leaderboard']
 
 # %% ../../nbs/8_internals/832_study_plots.ipynb #e0359fc5
 import math
@@ -49,11 +49,17 @@ def plot_learning_curves(
     ax.legend(title=by)
     return ax
 
-# %% ../../nbs/8_internals/832_study_plots.ipynb #1bc8aca9
+# %% ../../nbs/8_internals/832_study_plots.ipynb #ed52f83c
 SCORE_LABELS = {
     "metacorrelation": "metacorrelation",
     "metacorrelation_variance": "metacorrelation of variances",
     "xll": "XLL (nats/point)",
+    "xll_free": "scale-free XLL (nats/point)",
+    "free_gain": "scale-free gain (nats/point)",
+    "xll_gain": "gain in XLL (nats/point)",
+    "kl": "KL from the truth (nats/point)",
+    "tal_expected": "expected TAL score (nats/point)",
+    "tal_gain": "gain over random picks (nats/point)",
     "xllr": "XLLR (0 is best)",
     "tal_log_likelihood": "TAL score (nats/point)",
     "tal_rank": "rank as a selector (0 is best)",
@@ -70,7 +76,7 @@ def plot_scores(
         ax.plot(rows[x], rows[y], "o", markersize=4.5, color=colour(str(model)), label=model)
     ax.set(xlabel=labels.get(x, x), ylabel=labels.get(y, y))
     for axis, column in ((ax.xaxis, x), (ax.yaxis, y)):
-        axis.set_inverted(column.endswith(("xllr", "rank")))
+        axis.set_inverted(column.endswith(("xllr", "rank", "kl")))
     return ax
 
 # %% ../../nbs/8_internals/832_study_plots.ipynb #36cd02ed
@@ -139,4 +145,32 @@ def plot_gaps(summary: pd.DataFrame) -> Figure:
             ax.errorbar(row.gap, model, xerr=row.gap_se, fmt="o", markersize=4, color=colour(str(model)))
         ax.set_title(f"{dataset} (seeds: {some.n_seeds.max()})")
     figure.supxlabel("gap in XLL to the best model (nats/point)", fontsize="medium")
+    return figure
+
+# %% ../../nbs/8_internals/832_study_plots.ipynb #aaef209e
+def plot_leaderboard(board: pd.DataFrame, errors: pd.DataFrame) -> Figure:
+    """A panel for each column of `errors`, with a row for each model of `board`."""
+    figure = NotebookFigure(
+        figsize=(1.8 + 2.3 * errors.shape[1], 0.9 + 0.24 * len(board)), layout="constrained"
+    )
+    axes = figure.subplots(1, errors.shape[1], sharey=True, squeeze=False)[0]
+    for ax, score in zip(axes, errors):
+        ax.axvline(board[score].max(), color="0.6", linestyle=":", linewidth=1)
+        for place, (name, row) in enumerate(board.iterrows()):
+            look = {
+                "markersize": 7 if row.kind == "entry" else 4.5,
+                "markerfacecolor": "white" if row.kind == "control" else None,
+            }
+            ax.errorbar(
+                row[score],
+                place,
+                xerr=1.96 * errors[score].get(name, 0),
+                fmt="o",
+                color=colour(str(name).removesuffix("_train_only")),
+                **look,
+            )
+        ax.set_xlabel(SCORE_LABELS.get(score, score).replace(" (", "\n("))
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_yticks(range(len(board)), board.index, parse_math=False)
+    axes[0].invert_yaxis()
     return figure

@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'ON_COMMAND_LINE', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs', 'labelled',
            'as_nonnegative', 'as_positions', 'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning',
-           'warn', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown']
+           'warn', 'noting_warnings', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows',
+           'require_agreement']
 
-# %% ../../nbs/8_internals/801_checks.ipynb #cabc21b5
+# %% ../../nbs/8_internals/801_checks.ipynb #9246ad22
 import numbers
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
@@ -133,7 +135,8 @@ def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
     return value
 
-# %% ../../nbs/8_internals/801_checks.ipynb #cde22406
+# %% ../../nbs/8_internals/801_checks.ipynb #6c6936e5
+_HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
@@ -151,7 +154,20 @@ class PPCWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issues a `PPCWarning`."""
+    if (heard := _HEARD.get()) is not None and message not in heard:
+        heard.append(message)
     warnings.warn(message, PPCWarning, stacklevel=3)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """A list that fills with the block's warnings, for a report. They are still issued."""
+    heard: list[str] = []
+    outside = _HEARD.set(heard)
+    try:
+        yield heard
+    finally:
+        _HEARD.reset(outside)
 
 # %% ../../nbs/8_internals/801_checks.ipynb #3946c09c
 BY_DRAWS = (
@@ -190,3 +206,21 @@ def noise_unknown(reason: str) -> ValueError:
         f"noise_var is needed. {reason} Pass the noise variance of a new observation, in the units of y "
         "squared: a number, or one per point."
     )
+
+# %% ../../nbs/8_internals/801_checks.ipynb #b89a1b0b
+def probe_rows(n_rows: int) -> Positions:
+    """Up to six rows, spread out."""
+    return np.unique(np.linspace(0, n_rows - 1, 6).astype(np.intp))
+
+
+def require_agreement(mean: Floats, var: Floats, their_mean: Floats, their_var: Floats, slack: float) -> None:
+    """Refuses means or variances that are not the library's. `slack` is a standard deviation to overlook."""
+    std, their_std = np.sqrt(var), np.sqrt(np.maximum(their_var, 0))
+    allowed = 0.05 * np.maximum(std, their_std) + slack
+    if not (np.abs([mean - their_mean, std - their_std]) <= allowed).all():
+        k = int(np.argmax(np.abs([mean - their_mean, std - their_std]).max(axis=0) - allowed))
+        raise ValueError(
+            f"model predicts in a way that adapt does not follow: at one point it gives {their_mean[k]:.4g} "
+            f"± {their_std[k]:.2g}, and its parts give {mean[k]:.4g} ± {std[k]:.2g}. Pass its own mean and "
+            f"covariance to Predictive.from_moments, or pass draws:\n{BY_DRAWS}"
+        )

@@ -4,16 +4,18 @@
 
 # %% auto #0
 __all__ = ['MAX_CATEGORIES', 'MAX_INPUT_NUMBERS', 'PICK_COLUMNS', 'Input', 'complete_values', 'logarithms', 'input_values',
-           'require_columns', 'codes_of', 'learn_inputs', 'outcomes', 'our_columns', 'standardised', 'Measurements',
-           'report_missing', 'read_measurements']
+           'require_columns', 'codes_of', 'learn_inputs', 'states', 'outcomes', 'our_columns', 'standardised',
+           'Measurements', 'report_missing', 'read_measurements']
 
-# %% ../../nbs/7_tools/714_design.ipynb #6b36f492
+# %% ../../nbs/7_tools/714_design.ipynb #0fdb502f
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..support.checks import Floats, option, warn
 from .cells import Cell, is_gap, read_number, read_truth, tidy
@@ -22,7 +24,7 @@ from .grids import Formula
 from .layout import list_rows
 from .suspicious import point_out
 
-# %% ../../nbs/7_tools/714_design.ipynb #43f9b84f
+# %% ../../nbs/7_tools/714_design.ipynb #2b08c6e6
 MAX_CATEGORIES = 100
 MAX_INPUT_NUMBERS = 50_000_000
 
@@ -41,6 +43,18 @@ class Input:
         details = {"text": f"{len(self.categories)} categories", "number": self.unit}
         detail = "logarithm" if self.log else details.get(self.kind, self.kind)
         return f"{self.name} ({detail})" if detail else self.name
+
+    def shown(self, values: Floats) -> Any:
+        """Numbers or codes as the labels, dates or amounts that they stand for."""
+        if labels := self.categories or ("no", "yes") * (self.kind == "true/false"):
+            return [labels[int(value)] for value in values]
+        return (
+            pd.to_datetime(values, unit="D").round("s")
+            if self.kind == "date"
+            else np.exp(values)
+            if self.log
+            else values
+        )
 
 
 def complete_values(
@@ -250,28 +264,39 @@ def learn_inputs(
         raise ValueError(f"{table.file} has no column that varies and could predict the response.")
     return inputs, fixed
 
-# %% ../../nbs/7_tools/714_design.ipynb #4cd7d391
+# %% ../../nbs/7_tools/714_design.ipynb #48b6a405
 _PENDING = re.compile(
-    r"pend\w*|running|in[ -]?(progress|process)|ongoing|started|queued|planned|scheduled|submitted|a?wait\w*( \w+)?|to ?do|tb[adc]|wip",
+    r"pend\w*|running|in[ -]?(progress|process)|ongoing|started|queued|planned|scheduled|submitted"
+    r"|a?wait\w*( \w+)?|to ?do|tb[adc]|wip",
     re.IGNORECASE,
 )
 
 
-def outcomes(table: Table, column: Column) -> tuple[Floats, np.ndarray]:
-    """The values, NaN where there is none, and each row's "measured", "blank", "pending" or "failed"."""
+def states(column: Column) -> np.ndarray:
+    """Each row's "measured", "blank", "pending" or "failed"."""
     state = np.where(column.is_number, "measured", "failed")
     if not column.is_number.all():
         state[column.each("".__eq__)] = "blank"
         state[column.each(lambda text: _PENDING.fullmatch(text.strip(".…!()")))] = "pending"
-        unreadable = column.each(
-            lambda text: not is_gap(text) and re.search(r"\d|^[#=]|(?i:^[+-]?inf(inity)?$)", text)
-        )
-        words = column.each(lambda text: read_truth(text) is not None)
-        for i in np.flatnonzero((state == "failed") & (unreadable | words))[:1]:
-            column.refuse(i, "is not a number. Give the result, or write 'failed' or 'pending'.")
-    values, known = np.full(len(table), np.nan), np.flatnonzero(state == "measured")
-    values[known] = table.values(column.take(known))
-    return values, state
+    return state
+
+
+def _is_garbled(text: str) -> bool:
+    looks_numeric = re.search(
+        r"^\W*\d|^\S*\d\S*$|^[#=]|^[+-]?inf(inity)?$|^\w+\.? [\d.,]+$", text, re.IGNORECASE
+    )
+    return not is_gap(text) and (bool(looks_numeric) or read_truth(text) is not None)
+
+
+def outcomes(table: Table, column: Column) -> Floats:
+    """The values, with NaN where there is none."""
+    for i in (
+        [] if column.is_number.all() else np.flatnonzero(~column.is_number & column.each(_is_garbled))[:1]
+    ):
+        column.refuse(i, "is not a number. Give the result, or write 'failed' or 'pending'.")
+    values = np.full(len(table), np.nan)
+    values[column.is_number] = table.values(column.take(np.flatnonzero(column.is_number)))
+    return values
 
 # %% ../../nbs/7_tools/714_design.ipynb #10fb19cb
 PICK_COLUMNS = ("pick", "prediction", "lower_95", "upper_95", "information_gain", "repeat")
@@ -365,7 +390,7 @@ def _point_out_surprises(measured: Measurements, table: Table, codes: Floats) ->
         if source.kind == "number" and len(asked):
             _point_out_units(source, table.column(source.name), seen, asked)
 
-# %% ../../nbs/7_tools/714_design.ipynb #64cc4146
+# %% ../../nbs/7_tools/714_design.ipynb #376a4b11
 def report_missing(table: Table, response: str, state: np.ndarray, blanks: bool = True) -> None:
     """Warns of the failed rows, and of the `blanks` unless they are meant as candidates."""
     column = table.column(response)
@@ -398,7 +423,7 @@ def read_measurements(
     aside, as_text, logged = (
         {table.column(name).name for name in table.named(each)} for each in (ignore, text, log)
     )
-    values, state = outcomes(table, response)
+    values, state = outcomes(table, response), states(response)
     report_missing(table, response.name, state, blanks=not (pool and pool.find(y)))
     table, values = table.take(np.flatnonzero(state == "measured")), values[state == "measured"]
     if len(values) < minimum:

@@ -18,7 +18,7 @@ from .cells import as_typed, is_gap, read_number, read_truth
 from .columns import Column
 from .layout import list_rows
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #312cf509
+# %% ../../nbs/7_tools/715_suspicious.ipynb #bdfa01cc
 SENTINELS = (-99, -999, -999.9, -999.25, -9999, -99999, 999, 999.9, 9999, 99999)
 FEWEST_OTHERS = 8
 
@@ -28,8 +28,9 @@ def _stranded_above(values: Floats) -> np.ndarray:
     cuts = np.arange(max(FEWEST_OTHERS, len(values) - max(1, len(values) // 6)), len(values))
     spans = ordered[cuts - 1] - ordered[0]
     for cut in cuts[(spans > 0) & (ordered[cuts] - ordered[cuts - 1] > 3 * spans)]:
-        logs = np.log(ordered[:cut][ordered[:cut] > 0]) if ordered[0] >= 0 else np.zeros(0)
-        if ordered[0] < 0 or (len(logs) > 2 and np.log(ordered[cut]) > logs.mean() + 3.5 * logs.std()):
+        upper = np.log(rest[len(rest) // 2 :]) if len(rest := ordered[:cut][ordered[:cut] > 0]) > 2 else None
+        reach = np.inf if upper is None else upper[0] + 5 * np.sqrt(np.mean((upper - upper[0]) ** 2))
+        if ordered[0] < 0 or np.log(ordered[cut]) > reach:
             return values >= ordered[cut]
     return np.zeros(len(values), bool)
 
