@@ -2,23 +2,21 @@
 
 python benchmarks/campaigns.py LAB_FOLDER OUT [--methods ppcnb,baybe] [--tables agnp,p3ht] [--seeds 20]
 
-BayBE needs `pip install baybe==0.15.0`. `python tools/ship.py OUT` merges the rows into the shipped results.
+BayBE needs `pip install baybe==0.15.0`.
 """
 
-import argparse
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from unittest import mock
 
 import lab
 import numpy as np
 import pandas as pd
+from studying import carry_out, options
 
 import ppcnb
 from ppcnb.planning import picks
-from ppcnb.runner.queue import run_tasks
 from ppcnb.runner.tasks import Result, Task
 from ppcnb.tal.optimisation import without_correlations
 
@@ -49,11 +47,11 @@ def baybe(table: pd.DataFrame, goal: str, seed: int) -> Picker:
     return pick
 
 
-def ours(table: pd.DataFrame, goal: str, seed: int, **options: object) -> Picker:
+def ours(table: pd.DataFrame, goal: str, seed: int, **keywords: object) -> Picker:
     pool = table.drop(columns="y")
 
     def pick(measured: list[int], done: int) -> list[int]:
-        return list(ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal, **options).positions)
+        return list(ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal, **keywords).positions)
 
     return pick
 
@@ -96,26 +94,13 @@ def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:
     return Result({"campaigns": rows})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--methods", default=",".join(METHODS))
-    parser.add_argument("--tables", default=",".join(lab.SOURCES))
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--workers", type=int)
-    given = parser.parse_args()
-    tables = {name: lab.settings(given.folder, name) for name in given.tables.split(",")}
+if __name__ == "__main__":
+    given = options(__doc__, 20, methods=METHODS, tables=lab.SOURCES)
+    tables = {name: lab.settings(given.folder, name) for name in given.tables}
     tasks = [
         Task(f"{name}-{method}", seed, replay, {"dataset": name, "method": method}, {"table": table})
         for seed in range(1, given.seeds + 1)
         for name, table in tables.items()
-        for method in given.methods.split(",")
+        for method in given.methods
     ]
-    run = run_tasks("campaigns", tasks, given.out, {}, workers=given.workers)
-    print(run, *run.failures.values(), sep="\n")
-    print(run.tables["campaigns"].pivot_table("regret", "dataset", "selector", margins=True).round(3))
-
-
-if __name__ == "__main__":
-    main()
+    carry_out("campaigns", tasks, given)

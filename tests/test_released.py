@@ -113,11 +113,12 @@ def test_a_picks_workbook_is_read(stored):
     [
         ("--ignore cost -q 4", "picks.csv"),
         ("--cost cost --pending picks.xlsx -q 3", "after_pending.csv"),
-        ("--ignore cost --goal max --strategy thompson -q 3", "thompson.csv"),
+        ("--ignore cost --goal max --strategy thompson --replicates -q 3", "thompson.csv"),
     ],
 )
 def test_command_lines_pick_the_same_rows(stored, options, saved):
     found = pd.read_csv(io.StringIO(command(f"{SELECT} {options}")), dtype={"id": str})
+    found = found.drop(columns="repeat") if "--replicates" in options else found
     assert_frame_equal(found, pd.read_csv(saved, dtype={"id": str}), rtol=1e-3)
 
 

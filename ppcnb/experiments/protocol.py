@@ -88,12 +88,12 @@ def from_arrays(arrays: Arrays) -> Predictive:
 # %% ../../nbs/5_experiments/501_protocol.ipynb #236f0028
 RULE = "Validation labels may choose when to stop and set up to 20 numbers that are the same at every point, such as weights and scales. They may not be trained on, or used to model anything that varies between points."
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #17ad4dfd
+# %% ../../nbs/5_experiments/501_protocol.ipynb #9b3ac722
 TABLES = (
     "xll", "xll_fits", "xll_differences", "xll_tasks", "tal", "tal_tasks", "toy", "toy_baselines",
     "toy_tasks", "blend", "blend_differences", "blend_weights", "blend_tal", "blend_tal_weights",
-    "blend_tasks", "references", "leaderboard", "leaderboard_tasks", "campaigns", "batches", "development",
-    "tal_random", "coverage", "selectors", "recipes",
+    "blend_tasks", "references", "leaderboard", "leaderboard_tasks", "tal_random", "campaigns", "batches",
+    "development", "lab_coverage", "lab_learning", "selectors",
 )  # fmt: skip
 
 
