@@ -1,6 +1,7 @@
 """The committee beside the baselines on the development sets, with up to 2,000 training rows.
 
 python benchmarks/development.py FOLDER OUT [--seeds 3]
+python tools/ship.py OUT --board development
 """
 
 from studying import DEVELOPMENT_SETS, development_set, options

@@ -9,7 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from pyro.infer import MCMC, NUTS, SVI, Trace_ELBO
-from pyro.infer.autoguide import AutoNormal
+from pyro.infer.autoguide import AutoLaplaceApproximation, AutoNormal
 from pyro.nn import PyroModule, PyroSample
 from torch import nn
 
@@ -268,6 +268,7 @@ def test_pyro_refusals():
         (linear, {"samples": SAMPLES, "site": "g"}, "sites are"),
         (linear, {"samples": {**SAMPLES, "noise": [1.0, 2.0]}}, "same number"),
         (linear, {"guide": AutoNormal(linear)}, "never been run"),
+        (linear, {"guide": AutoLaplaceApproximation(linear)}, r"laplace_approximation\("),
         (linear, {"guide": untrained, "n_draws": 2}, "centre"),
         (heavy, {"samples": SAMPLES}, "StudentT"),
         (subsampled, {"samples": SAMPLES}, "subsamples"),

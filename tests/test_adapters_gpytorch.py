@@ -333,6 +333,28 @@ class TestBoTorch:
         assert_allclose(p.mean, 1e6 + 1e3 * y.mean() + unit * mean)
         assert_allclose(p.cov(noisy=True) / unit**2, cov + noise * np.eye(12), atol=1e-9)
 
+    def test_a_model_that_has_found_an_outlier(self, bo):
+        from botorch.models.robust_relevance_pursuit_model import RobustRelevancePursuitSingleTaskGP
+
+        response = torch.tensor(y + 20 * (np.arange(len(y)) == 3))[:, None]
+        model = RobustRelevancePursuitSingleTaskGP(torch.tensor(X), response)
+        outliers = model.likelihood.noise_covar
+        outliers.expand_support([3])
+        outliers.raw_rho.data.fill_(0.99)
+        with torch.no_grad():
+            theirs = model.posterior(torch.tensor(NEW))
+        p = adapt(model, NEW)
+        assert_allclose(p.mean, theirs.mean[:, 0], atol=1e-8)
+        assert_allclose(p.cov(), theirs.covariance_matrix, atol=1e-8)
+
+    def test_a_model_whose_own_prediction_differs_is_refused(self, bo):
+        class Shifted(bo.SingleTaskGP):
+            def posterior(self, X, *arguments, **keywords):
+                return super().posterior(X + 1, *arguments, **keywords)
+
+        with pytest.raises(ValueError, match="own"):
+            adapt(Shifted(torch.tensor(X), torch.tensor(y)[:, None]), NEW)
+
     def test_chained_and_warped_transforms(self, bo):
         t = bo.transforms
         warp = t.ChainedInputTransform(first=t.Normalize(2), second=t.Warp(2, [0]))

@@ -18,7 +18,13 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.linear_model import ARDRegression, BayesianRidge, LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
 
 import ppcnb
 from ppcnb import adapt
@@ -153,6 +159,12 @@ def test_linear_transform_of_the_response_is_undone():
         (lambda: RandomForestRegressor(1).fit(X, y), "one member"),
         (lambda: gp().fit(X[:, :2], y), "3 columns.* 2"),
         (lambda: TransformedTargetRegressor(gp(), transformer=PowerTransformer()).fit(X, y), "linear"),
+        (
+            lambda: TransformedTargetRegressor(
+                gp(), transformer=FunctionTransformer(inverse_func=np.exp), check_inverse=False
+            ).fit(X, y),
+            "linear",
+        ),
     ],
 )
 def test_refusals(make, message):

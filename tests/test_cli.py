@@ -247,10 +247,10 @@ def test_bad_input_is_refused_before_fitting(line, message):
     assert re.search(f"Error: .*{message}", result.stderr)
 
 
-def test_a_constant_response_is_refused():
+def test_a_constant_response_cannot_be_modelled():
     with_column("measured.csv", y="3")
-    for line in (SELECT, COMPARE):
-        assert "constant (3 in all 15 rows)" in cli(line, status=2).stderr
+    assert "constant (3 in all 15 rows)" in cli(COMPARE, status=2).stderr
+    assert "first design" in " ".join(cli(SELECT).stderr.split())
 
 
 @pytest.mark.parametrize(
@@ -366,7 +366,7 @@ def test_text_stays_text_in_workbooks_and_pages(made):
     ids = ["007", "=A1", "<script>alert(1)</script>", "惑 é"]
     pd.read_csv("pool.csv")[:4].assign(id=ids).to_csv("pool.csv", index=False)
     pd.read_csv("measured.csv").rename(columns={"y": "<i>$^$"}).to_csv("measured.csv", index=False)
-    line = f"{SELECT} --y '<i>$^$' -q 4"
+    line = SELECT.replace("--y y", "--y '<i>$^$' -q 4")
     assert sorted(picks(line).id) == sorted(ids)
     assert "--out picks.xlsx" in cli(f"{line} --out out/picks.csv").stderr
     assert sorted(ppcnb.read_table("out/picks.csv").id) == sorted(ids)
@@ -408,7 +408,7 @@ def test_backtest_tells_help_from_harm():
     y = X.sum(axis=1)
     assert "did better than" in backtest(X, Response(y), "max", Kernel, seed=0).verdict
     assert "did better than" in backtest(X, Response(y), "min", Kernel, seed=0).verdict
-    assert backtest(X, Response(y), "max", Contrary, seed=0).table.advantage.iloc[-1] < 0
+    assert backtest(X, Response(y), "max", Contrary, seed=0, strategy="thompson").table.advantage.iloc[-1] < 0
 
 
 def test_gains_in_order_sum_to_batchmig():

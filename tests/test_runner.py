@@ -114,8 +114,17 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_done(tmp_path, plain, monk
     assert run(tmp_path / "out").n_reused == 4 and same_rows(tmp_path / "out", plain)
 
 
-def test_a_damaged_record_is_redone(out, plain):
-    (out / "tasks" / "mean-1.json").write_text('{"format_version": 1, "ki')
+def test_a_truncated_description_is_named_with_its_cure(out, plain):
+    (out / "study.json").write_text('{"format_version": 1, "st')
+    with pytest.raises(ValueError, match="study.json. Its results are safe. Delete that file"):
+        run(out)
+    (out / "study.json").unlink()
+    assert run(out).n_done == 0 and same_rows(out, plain)
+
+
+@pytest.mark.parametrize("record", ['{"format_version": 1, "ki', '{"format_version": 1, "kind": "mean"}'])
+def test_a_damaged_record_is_redone(out, plain, record):
+    (out / "tasks" / "mean-1.json").write_text(record)
     (out / "arrays" / ".a-1.draws.npz.1234.partial").touch()
     with pytest.warns(ppcnb.PPCWarning, match="mean-1.json is damaged"):
         assert run(out).n_done == 1

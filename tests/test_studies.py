@@ -140,7 +140,10 @@ def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_pat
     rows = ship(out, results)
     assert set(zip(rows.part, rows.predictor)) == {("selectors", "oracle")}
     ship(tal_run.folder, results)
-    assert_frame_equal(load_results("tal"), tal_run.tables["tal"], rtol=1e-8)
+    for name, which in {"tal": "part == 'selectors'", "tal_random": "acquisition == 'random'"}.items():
+        assert_frame_equal(
+            load_results(name), tal_run.tables["tal"].query(which).reset_index(drop=True), rtol=1e-8
+        )
 
 
 def test_the_toy_study_scores_every_variant(tmp_path, results):
@@ -162,21 +165,23 @@ def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
     with pytest.raises(ValueError, match="ships no xll results.*ppcnb run xll"):
         load_results("xll")
     ship(without(xll_run, tmp_path / "a", "*-1"), results)
-    first = (results / "references" / "diabetes-2.npz").read_bytes()
     ship(without(xll_run, tmp_path / "b", "*-2"), results)
     assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8)
     ship(xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
-    assert (results / "references" / "diabetes-2.npz").read_bytes() == first
+    board = load_results("leaderboard").set_index(["model", "seed"]).xll
+    assert_allclose(board["gp"], xll_run.tables["xll"].query("model == 'gp'").groupby("seed").xll.mean())
 
     load_results("xll").assign(budget="paper").to_csv(results / "xll.csv", index=False)
     with pytest.raises(ValueError, match="another budget"):
         ship(tmp_path / "a" / "copy", results)
 
 
-def test_a_baseline_entered_again_ties_with_itself(xll_run, results):
-    ship(xll_run.folder, results)
-    entry = benchmark(lambda dataset, seed: make_model("ensemble", "quick", seed, **FEW_STEPS))
+def test_a_baseline_entered_again_ties_with_itself(xll_run):
+    entry = benchmark(
+        lambda dataset, seed: make_model("ensemble", "quick", seed, **FEW_STEPS), baselines=xll_run.folder
+    )
+    assert_allclose(entry.difference("yours", "ensemble"), 0, atol=1e-6)
     scores, standing = xll_run.tables["xll"].groupby("model").xll.mean(), entry.table.loc["diabetes"]
     assert_allclose(standing.xll, scores["ensemble"], atol=1e-6)
     assert_allclose(standing.lead, scores["ensemble"] - scores.max(), atol=1e-6)
@@ -199,6 +204,58 @@ def test_an_entry_needs_no_base_class_and_is_left_unfitted(xll_run):
     entry = benchmark(model, ["diabetes"], range(1, 3), baselines=xll_run.folder)
     assert_allclose(entry.table.xll, xll_run.tables["xll"].identity_xll.mean())
     assert not hasattr(model, "y")
+
+
+class Peeking(Uncorrelated):
+    def fit(self, X, y, validation=None):
+        return super().fit(X, y)
+
+
+def test_the_board_records_who_took_validation_labels(xll_run):
+    field = {"plain": Uncorrelated(), "peeking": Peeking()}
+    offered, withheld = (
+        benchmark(field, baselines=xll_run.folder, validation=each) for each in (True, False)
+    )
+    assert offered.leaderboard.validation[list(field)].tolist() == [False, True]
+    assert {"plain", "gp", "identity"} <= set(offered.track(validation=False).leaderboard.index) - {"peeking"}
+    assert "peeking" not in offered.track(validation=False).leaderboard.index
+    assert "peeking" in withheld.track(validation=False).leaderboard.index
+
+
+@pytest.mark.parametrize(
+    "stop", [RuntimeError("It diverged."), KeyboardInterrupt()], ids=["failure", "Ctrl-C"]
+)
+def test_a_benchmark_that_stops_loses_no_split_and_resumes(xll_run, tmp_path, stop):
+    made, broken = [], {2}
+
+    def make(dataset, seed):
+        if seed in broken:
+            raise stop
+        made.append(seed)
+        return Uncorrelated()
+
+    if isinstance(stop, KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt):
+            benchmark(make, baselines=xll_run.folder, out=tmp_path)
+    else:
+        with pytest.warns(ppcnb.PPCWarning, match="fit-diabetes-yours-2 failed.*It diverged"):
+            assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [1]
+    broken.clear()
+    assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [2]
+    assert made == [1, 2]
+
+
+def test_a_users_model_is_fitted_whatever_it_is_called(tmp_path):
+    rows = run_study("xll", tmp_path, seeds=1, models={"gp": Uncorrelated()}, **TINY).tables["xll"]
+    assert_allclose(rows.xll, rows.identity_xll)
+
+
+def test_a_users_data_and_a_model_from_the_shell(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=["a", "b", "y"])
+    rows.to_csv(tmp_path / "own.csv", index=False)
+    line = f"run benchmark --models sklearn.linear_model:BayesianRidge --datasets {tmp_path}/own.csv --y y"
+    result = CliRunner().invoke(app, f"{line} --seeds 1 --budget quick --out {tmp_path}/out".split())
+    assert result.exit_code == 0 and all(name in result.stdout for name in ("BayesianRidge", "blind", "hmc"))
 
 
 def altered(**attributes):
@@ -268,7 +325,8 @@ def test_the_exit_status_shows_a_failed_model(tmp_path, monkeypatch):
         ("run xll --datasets diabetes --models gp,forest", "not 'forest'"),
         ("run xll --datasets ,", "datasets is empty"),
         ("run toy --datasets diabetes", "no use for datasets"),
-        ("run toy --models laplace", "not 'laplace'"),
+        ("run xll --no-validation", "no use for --no-validation"),
+        ("run benchmark", "Name the models"),
         ("run toy --dims 0", "dims"),
         ("run tal --datasets diabetes --keep-predictions", "no use for keep_predictions"),
         ("run tal --datasets diabetes --rounds 100", "pool"),

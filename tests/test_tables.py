@@ -212,9 +212,9 @@ def test_formulas_give_their_saved_results(saved):
         (CLEAN.replace("980", "0.98 kg"), "row 3.*plain numbers"),
         (CLEAN.replace("None", '"None'), "quotation mark"),
         (CLEAN.replace("binder", "mass"), "2 columns named 'mass'"),
-        ("a;b\n1.250;1\n2.500;2\n", "could be 1.25 or 1250.*--decimal"),
+        ("a;b\n1.250;1\n2.500;2\n", "could be 1.25 or 1250.*decimal="),
         ('a,b\n"1,250",1\n"2,500",2\n', "could be 1250 or 1.25"),
-        ("a,b\n01/02/2024,1\n03/02/2024,2\n", "--dates"),
+        ("a,b\n01/02/2024,1\n03/02/2024,2\n", "dates="),
         ("", "is empty"),
         ("a,b\n", "no rows of data"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "old .xls"),
@@ -271,6 +271,37 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text):
         assert "any.csv" in str(error)
 
 
+@given(st.binary(max_size=80), st.integers(0, 300), st.sampled_from(["csv", "xlsx"]))
+def test_any_bytes_give_a_table_or_a_value_error(tmp_path_factory, damage, place, kind):
+    path = tmp_path_factory.getbasetemp() / f"any.{kind}"
+    write_table(path, [["a", "b"], *([k, f"run {k}"] for k in range(30))])
+    whole = path.read_bytes()
+    place *= len(whole) // 300
+    for data in (damage, whole[:place] + damage, whole[:place] + damage + whole[place + len(damage) :]):
+        path.write_bytes(data)
+        try:
+            with warnings.catch_warnings(action="ignore", category=PPCWarning):
+                assert len(read_table(path)) > 0
+        except ValueError as error:
+            assert path.name in str(error)
+
+
+LABELS = st.text("=+-@'\",;_x0AD1é惑 \n\t", min_size=1, max_size=9).filter(lambda text: text == text.strip())
+
+
+@given(
+    st.lists(st.tuples(LABELS, st.floats(-1e12, 1e12)), min_size=1, max_size=6),
+    st.sampled_from(["csv", "tsv", "xlsx"]),
+)
+def test_any_table_that_we_write_reads_back(tmp_path_factory, rows, kind):
+    path = tmp_path_factory.getbasetemp() / f"back.{kind}"
+    with warnings.catch_warnings(action="ignore", category=PPCWarning):
+        write_table(path, [["label", "amount"], *([label, Amount(repr(x), x)] for label, x in rows)])
+        table = open_table(path)
+    assert list(table.column("label").cells) == [label for label, _ in rows]
+    assert list(table.values(table.column("amount"))) == pytest.approx([x for _, x in rows], rel=1e-15)
+
+
 MEASURED = """water,binder,cured,y
 180,slag,yes,31
 165,None,no,38
@@ -302,7 +333,7 @@ def test_units_names_and_order_leave_the_inputs_identical(saved):
         ("step", [1, 2, 3, 4, 5], "counts the rows", True),
         ("sample_id", [11, 11, 25, 25, 30], "named like an ID", True),
         ("month", ["01", "01", "02", "02", "11"], "holds codes", True),
-        ("maker", ["Acme", "acme", "Acme", "Bo", "Bo"], "letter cases", True),
+        ("maker", ["Acme", "acme", "Acme", "Bo", "Bo"], "is nearly", True),
         ("maker", ["Acme", "", "Acme", "Bo", "Bo"], "blank in row 3", True),
         ("later", [""] * 5, "no values", False),
     ],
@@ -321,7 +352,10 @@ def test_a_count_with_a_hole_is_pointed_out(saved):
 
 
 def test_rows_without_a_response_are_reported(saved):
-    with pytest.warns(PPCWarning, match="2 of 7 rows have no 'y'.*rows 7, 8"):
+    with (
+        pytest.warns(PPCWarning, match="1 of 7 rows.*row 7"),
+        pytest.warns(PPCWarning, match="row 8.*failed"),
+    ):
         measured = read_measurements(open_table(saved(MEASURED + "1,ash,no,\n,,no,n/a\n")), "y")
     assert list(measured.y) == [31, 38, 44, 30, 35]
 
@@ -368,10 +402,10 @@ def test_workbook_text_stays_text(tmp_path):
     assert number.value == 1.5
 
 
-@pytest.mark.parametrize("cell", ["007", " =A1", "@x", "+a", "1-2", "3/4", "12E3", "SEPT2", "1" * 16])
+@pytest.mark.parametrize("cell", ["007", " =A1", "1-2", "3/4", "12E3", "SEPT2", "1" * 16])
 def test_csv_warns_of_what_a_spreadsheet_would_alter(tmp_path, cell):
     write_table(tmp_path / "t.csv", [["7", "-1.5e3", "-", "A1", "1-2-b", "decane"]])
-    with pytest.warns(PPCWarning, match="--out picks.xlsx"):
+    with pytest.warns(PPCWarning, match="out='picks.xlsx'"):
         write_table(tmp_path / "t.csv", [[cell]])
 
 

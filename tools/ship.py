@@ -1,10 +1,11 @@
-"""Merges the folders of `ppcnb run` into the results that ship with the package.
+"""Merges the folders of `ppcnb run`, or of a study in benchmarks/, into the results that ship.
 
     python tools/ship.py runs/xll runs/tal runs/toy
 
 A run need not be over. Its complete splits replace the same splits in ppcnb/results, and others are kept.
 A split is left out while it lacks one of the seven models, an acquisition, or one of the run's selectors.
-The references in ppcnb/results/references are never written: cited scores depend on them.
+Fits that were scored under the shipped references go onto the leaderboard too.
+The references themselves are never written: cited scores depend on them.
 """
 
 import argparse
@@ -15,11 +16,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ppcnb.experiments.board import by_split
 from ppcnb.experiments.protocol import RESULTS, read_shipped
 from ppcnb.experiments.tal_study import ACQUISITIONS
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder, in_order, write_json
 from ppcnb.storage import atomic_write
+
+PAPER_STUDIES = ("xll", "tal", "toy")
+COMMANDS = {
+    "leaderboard": [
+        f"ppcnb run xll --out DIR --models {','.join(PAPER_MODELS)},laplace,bgp,blind,committee",
+        "ppcnb run benchmark --out DIR2 --models committee --no-validation",
+    ],
+    "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
+    "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
+    "development": ["python benchmarks/development.py FOLDER DIR"],
+    "batches": ["python benchmarks/batches.py DIR"],
+    "selectors": ["python benchmarks/selectors_bmdal.py FOLDER DIR"],
+}
 
 
 def merged_tasks(study: str, new: pd.DataFrame, results: Path) -> pd.DataFrame:
@@ -28,14 +43,18 @@ def merged_tasks(study: str, new: pd.DataFrame, results: Path) -> pd.DataFrame:
 
 
 def write(study: str, tables: Mapping[str, pd.DataFrame], commands: list[str], results: Path) -> None:
+    digits = "%.6g" if study == "toy" else "%.9g"  # by far the largest table
+    results.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         with atomic_write(results / f"{name}.csv") as file:
-            file.write(table.to_csv(index=False, float_format="%.9g").encode())
+            file.write(table.to_csv(index=False, float_format=digits).encode())
     write_json(results / f"{study}.json", {"commands": commands})
 
 
-def _splits(table: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_frame(table[[c for c in ("part", "dataset", "dim", "seed") if c in table]])
+def _splits(table: pd.DataFrame, *more: str) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(
+        table[[c for c in ("part", "dataset", "dim", "seed", *more) if c in table]]
+    )
 
 
 def _whole(study: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -53,9 +72,10 @@ def _whole(study: str, rows: pd.DataFrame) -> pd.DataFrame:
     ]
 
 
-def merged(name: str, new: pd.DataFrame, results: Path) -> pd.DataFrame:
+def merged(name: str, new: pd.DataFrame, results: Path, apart: str = "selector") -> pd.DataFrame:
+    """The shipped table with `new` in it. Rows that differ in `apart` do not replace each other."""
     old = read_shipped(name, results)
-    table = new if old is None else pd.concat([old[~_splits(old).isin(_splits(new))], new])
+    table = new if old is None else pd.concat([old[~_splits(old, apart).isin(_splits(new, apart))], new])
     pooled = [column for column in _splits(table).names if column != "seed"]
     if "budget" in table and (table.groupby(pooled).budget.nunique() > 1).any():
         raise ValueError(
@@ -82,38 +102,71 @@ def _commands(study: str, table: pd.DataFrame) -> list[str]:
     return commands
 
 
-def ship(run: str | os.PathLike[str], results: Path = RESULTS) -> pd.DataFrame:
+def _ship_study(folder: RunFolder, study: str, results: Path) -> pd.DataFrame:
+    tables, settings = folder.tables(), folder.description()["settings"]
+    if settings.get("rounds", 10) != 10:
+        raise ValueError(f"{folder.path} has {settings['rounds']} rounds, and shipped results have 10.")
+    if study not in tables or (rows := _whole(study, tables[study])).empty:
+        raise ValueError(f"{folder.path} has no complete split yet, so there is nothing to ship.")
+    whole, own = _splits(rows).unique(), [name for name in tables if name.startswith(study)]
+    new = {name: tables[name][_splits(tables[name]).isin(whole)] for name in own} | {study: rows}
+    if study == "tal" and settings["budget"] == "quick":
+        # The acquisitions ship at the standard budget. These are what the quick selectors have to beat.
+        new = {"tal": rows.query("part == 'selectors'"), "tal_random": rows.query("acquisition == 'random'")}
+    shipped = {name: merged(name, table, results) for name, table in new.items() if len(table)}
+    shipped[f"{study}_tasks"] = merged_tasks(study, folder.task_table(), results)
+    write(study, shipped, _commands(study, shipped.get(study, read_shipped(study, results))), results)
+    return rows
+
+
+def _ship_board(folder: RunFolder, name: str, results: Path) -> pd.DataFrame:
+    tables = folder.tables()
+    if "entries" not in tables:
+        raise ValueError(f"{folder.path} has no scored fit yet, so there is nothing to ship.")
+    rows = by_split(tables["entries"])
+    names = rows.model.str.removesuffix("_entry")
+    rows["model"] = names.mask((names == "committee") & ~rows.validation, "committee_train_only")
+    shipped = {
+        name: merged(name, rows, results, apart="model"),
+        f"{name}_tasks": merged_tasks(name, folder.task_table(), results),
+    }
+    write(name, shipped, COMMANDS[name], results)
+    return rows
+
+
+def ship(run: str | os.PathLike[str], results: Path = RESULTS, board: str | None = None) -> pd.DataFrame:
     """Merges a run, finished or not, into the folder `results`. Returns the rows that it added."""
     folder = RunFolder(run)
-    study, settings = (folder.description()[key] for key in ("study", "settings"))
-    tables = folder.tables()
-    if settings.get("rounds", 10) != 10:
-        raise ValueError(f"{run} has {settings['rounds']} rounds, and shipped results have the paper's 10.")
-    if study not in tables or (rows := _whole(study, tables[study])).empty:
-        raise ValueError(f"{run} has no complete split yet, so there is nothing to ship.")
-    whole = _splits(rows).unique()
-    new = {name: table[_splits(table).isin(whole)] for name, table in tables.items()} | {study: rows}
-    shipped = {name: merged(name, table, results) for name, table in new.items()}
-    shipped[f"{study}_tasks"] = merged_tasks(study, folder.task_table(), results)
-
-    results.mkdir(parents=True, exist_ok=True)
-    write(study, shipped, _commands(study, shipped[study]), results)
-    return rows
+    study = folder.description()["study"]
+    if board or study == "benchmark":
+        return _ship_board(folder, board or "leaderboard", results)
+    if study in PAPER_STUDIES:
+        rows = _ship_study(folder, study, results)
+        if "entries" in folder.tables():
+            _ship_board(folder, "leaderboard", results)
+        return rows
+    if not (tables := folder.tables()):
+        raise ValueError(f"{run} has no finished task yet, so there is nothing to ship.")
+    write(
+        study, {name: merged(name, rows, results) for name, rows in tables.items()}, COMMANDS[study], results
+    )
+    return pd.concat(tables.values())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Path, metavar="DIR", help="the output folder of a run")
     parser.add_argument("--into", type=Path, default=RESULTS, help="default: ppcnb/results")
+    parser.add_argument("--board", choices=["leaderboard", "development"], help="ship to this board alone")
     arguments = parser.parse_args()
     for run in arguments.runs:
         try:
-            rows = ship(run, arguments.into)
+            rows = ship(run, arguments.into, arguments.board)
         except ValueError as error:
             parser.exit(2, f"Error: {error}\n")
         print(f"{run}: shipped {len(rows):,} rows")
         for key, seeds in rows.groupby([c for c in ("part", "dataset", "dim") if c in rows]).seed:
-            print(f"  {' '.join(map(str, key))}: seeds {', '.join(map(str, seeds.unique()))}")
+            print(f"  {' '.join(map(str, key))}: {seeds.nunique()} seeds")
     size = sum(path.stat().st_size for path in arguments.into.rglob("*") if path.is_file())
     print(f"{arguments.into} now holds {size / 1e6:.1f} MB")
 

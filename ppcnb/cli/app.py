@@ -322,7 +322,7 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
         numbers += span
     return numbers
 
-# %% ../../nbs/7_tools/751_commands.ipynb #1f395e2e
+# %% ../../nbs/7_tools/751_commands.ipynb #b20d1ebe
 @click.command()
 @click.argument("study", type=click.Choice(["xll", "tal", "toy", "benchmark"]))
 @click.option(
@@ -343,6 +343,7 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
 )
 @click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one per core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+@click.option("--no-validation", is_flag=True, help="benchmark: withhold the validation labels.")
 @click.option(
     "--keep-predictions", is_flag=True, help="xll: store validation predictions beside the test ones."
 )
@@ -364,7 +365,9 @@ def run(study: str, out: Path, **options: Any) -> None:
     options["models"] = None if options["models"] is None else model_names(None, None, options["models"])
     options = {key: value for key, value in options.items() if value not in (None, False, ())}
     foreign = (
-        {"keep_predictions", "part", "predictors", "rounds", "dims"} if study == "benchmark" else {"measures"}
+        {"keep_predictions", "part", "predictors", "rounds", "dims"}
+        if study == "benchmark"
+        else {"measures", "no_validation"}
     )
     if unused := sorted(foreign & set(options)):
         raise click.UsageError(f"{study} has no use for {option(unused[0])}.")
@@ -376,6 +379,7 @@ def run(study: str, out: Path, **options: Any) -> None:
 
         if study == "benchmark":
             workers = options.pop("workers", None if "scheduler" in options else cores())
+            options["validation"] = not options.pop("no_validation", False)
             result: Any = benchmark(options.pop("models"), out=out, workers=workers, progress=True, **options)
             click.echo(result)
         else:

@@ -57,7 +57,7 @@ def _latex(text: object) -> str:
     }
     return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: words.get(found[0], f"\\{found[0]}"), str(text))
 
-# %% ../../nbs/7_tools/743_leaderboard.ipynb #1760e1d3
+# %% ../../nbs/7_tools/743_leaderboard.ipynb #1c69ae6a
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
     """How the entries did, beside the baselines and the controls. `protocol` says what to cite with it.
@@ -84,12 +84,15 @@ class Benchmark:
         ]
 
     def _wide(self, score: str) -> pd.DataFrame:
-        """A column for each model that has all the splits that the entries share."""
+        """The splits that the entries share with the baselines, and the models that have them all."""
         as_choice(score, "score", self._scores)
         wide = self.splits.dropna(subset=score).pivot(
             index=["dataset", "seed"], columns="model", values=score
         )
-        return wide.dropna(subset=wide.columns.intersection(self.entries)).dropna(axis=1)
+        entries = wide.columns.intersection(self.entries)
+        wide = wide.dropna(subset=entries)
+        rivalled = wide.drop(columns=entries).notna().any(axis=1)
+        return (wide[rivalled] if rivalled.any() else wide).dropna(axis=1)
 
     @property
     def leaderboard(self) -> pd.DataFrame:

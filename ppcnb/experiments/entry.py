@@ -139,7 +139,7 @@ def _split_tasks(
         tasks += tal_tasks(dataset, seed, fitted + field, "quick", PARTS, [ORACLE], acquisitions=["random"])
     return tasks
 
-# %% ../../nbs/5_experiments/510_benchmark.ipynb #f43be38d
+# %% ../../nbs/5_experiments/510_benchmark.ipynb #64af57d3
 def _standing(rows: pd.DataFrame, name: str) -> Row:
     scores = xll_summary(rows).set_index("model")
     others, own = scores.xll.drop(name), rows[rows.model == name]
@@ -177,9 +177,14 @@ def _table(results: pd.DataFrame, entries: list[str], several: bool) -> pd.DataF
 
 
 def _protocol(scores: pd.DataFrame, references: pd.DataFrame, source: str) -> str:
-    seeds = "; ".join(
-        f"{dataset} {sorted(set(map(int, some)))}" for dataset, some in scores.groupby("dataset").seed
-    )
+    def listed(rows: pd.DataFrame) -> str:
+        return "; ".join(
+            f"{dataset} {sorted(set(map(int, some)))}" for dataset, some in rows.groupby("dataset").seed
+        )
+
+    seeds, rivalled = listed(scores), listed(scores[scores.model.isin([*PAPER_MODELS, *CONTROLS])])
+    if rivalled != seeds:
+        seeds += f". The leaderboard has baselines for {rivalled or 'none of these'}"
     judges = f"{', '.join(references.reference.unique())}; {' and '.join(references.budget.unique())} budget"
     under = (
         f" XLL in nats per point, with batches of 5, under the {source} references ({judges})."
@@ -261,7 +266,7 @@ def benchmark(
         run.tables, theirs, measures, [who.name for who in field], keys, own, several, run.failures
     )
 
-# %% ../../nbs/5_experiments/510_benchmark.ipynb #6ae7df07
+# %% ../../nbs/5_experiments/510_benchmark.ipynb #9892e56d
 def _field(models: Any, theirs: Baselines, loaded: list[Dataset]) -> list[Entrant]:
     taken = {
         *theirs.references.model,
@@ -332,7 +337,7 @@ def _gathered(
 
 
 def leaderboard() -> Benchmark:
-    """The shipped baselines and controls alone, on all eight data sets."""
+    """The shipped baselines and controls alone."""
     theirs = Baselines.of(None, ["xll"])
     return Benchmark(
         pd.DataFrame(),

@@ -123,7 +123,7 @@ def reliability(rows: pd.DataFrame, dim: int, score: str, n_halvings: int = 200)
     )
     return 2 * halves / (1 + halves)
 
-# %% ../../nbs/5_experiments/502_evidence.ipynb #5804feab
+# %% ../../nbs/5_experiments/502_evidence.ipynb #4d8e6d5f
 def synthetic_claims(rows: pd.DataFrame, dim: int) -> dict[int, dict[str, Estimate]]:
     """For each claim that the synthetic task can test, the rank correlations that it says are high."""
     under = [f"xll_under_{name}" for name in PAPER_MODELS]
@@ -131,11 +131,16 @@ def synthetic_claims(rows: pd.DataFrame, dim: int) -> dict[int, dict[str, Estima
         1: {
             "XLL with metacorrelation": agreement(rows, dim, "xll"),
             "XLLR with metacorrelation": agreement(rows, dim, "xllr"),
-            "XLL with the TAL score": agreement(rows, dim, "xll", "tal_log_likelihood"),
-            "XLLR with the TAL score": agreement(rows, dim, "xllr", "tal_log_likelihood"),
+            "scale-free XLL with metacorrelation": agreement(rows, dim, "xll_free"),
+            "XLL with the expected TAL score": agreement(rows, dim, "xll", "tal_expected"),
+            "XLLR with the expected TAL score": agreement(rows, dim, "xllr", "tal_expected"),
+            "scale-free XLL with the expected TAL score": agreement(rows, dim, "xll_free", "tal_expected"),
         },
         2: {"two references with each other": mutual_agreement(rows, dim, under)},
-        4: {"TAL score with metacorrelation": agreement(rows, dim, "tal_log_likelihood")},
+        4: {
+            "expected TAL score with metacorrelation": agreement(rows, dim, "tal_expected"),
+            "realised TAL score with metacorrelation": agreement(rows, dim, "tal_log_likelihood"),
+        },
     }
 
 # %% ../../nbs/5_experiments/502_evidence.ipynb #0adcc049

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_WEIGHTS', 'CURVATURE_SHARE', 'jacobian', 'evidence_update', 'posterior_root', 'calibrate', 'Laplace']
 
-# %% ../../nbs/1_models/117_laplace.ipynb #4ef0927d
+# %% ../../nbs/1_models/117_laplace.ipynb #1f94de71
 import itertools
 import math
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..contract import FitError
 from ..covariance import FactorCovariance
 from .network import Architecture, sensitivities
 from .registry import setting
@@ -58,7 +59,7 @@ def calibrate(
     best = (residuals**2 / variances + variances.log()).mean(1).argmin()
     return gaussian_score(residuals, torch.zeros_like(residuals), variances[best]), pairs[best]
 
-# %% ../../nbs/1_models/117_laplace.ipynb #1f7f008e
+# %% ../../nbs/1_models/117_laplace.ipynb #3dc1ab5a
 MAX_WEIGHTS = 8000
 CURVATURE_SHARE = 0.02
 
@@ -119,6 +120,11 @@ class Laplace(TrainedNetwork):
         optimiser = torch.optim.Adam([self._weights], self.learning_rate, fused=True)
         score = validation and (lambda: self._calibrate(validation)[0])
         report = train(gradient, [optimiser], plan, score, [self._variances])
+        if self.depth and self._mean(data.X).std() < 1e-6 and data.X.std(dim=0).any():
+            raise FitError(
+                "laplace collapsed to a flat line, which has no useful correlations. "
+                "Look for an outlier in y, or use bgp."
+            )
         if validation is not None:
             self._set_variances(self._calibrate(validation)[1])
         self._root = posterior_root(self._jacobian(data.X), self._variances)
