@@ -46,7 +46,7 @@ test-package: .venv/.dev
 
 .quarto-env:
 	@command -v micromamba >/dev/null || { echo "The site needs quarto or micromamba on the PATH."; exit 1; }
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'quarto=1.9'
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'quarto=1.9.38'
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ppcnb needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -12,6 +12,7 @@ format:
     theme: default
     css: styles.css
     toc: true
+    lightbox: true
     # Browsers typeset MathML themselves, so equations need no script and no network.
     html-math-method: mathml
     code-overflow: scroll

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-RESULTS = Path(__file__).with_name("results")
+RESULTS = Path(__file__).resolve().parents[1] / "ppcnb" / "results" / "speed"
 
 
 def best_time(job: Callable[[], object], repeats: int = 3) -> float:

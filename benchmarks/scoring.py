@@ -1,4 +1,4 @@
-"""What `compare` costs on three models of 200 draws, at the usual size and at ten times that.
+"""What `compare` costs on three models of 100 draws, beside the three products F Fᵀ that it needs.
 
 python benchmarks/scoring.py [--small] [--save]
 """
@@ -21,7 +21,7 @@ def problem(n_points):
     models = {}
     for lengthscale in (0.5, 1, 2):
         features = np.cos(X @ rng.normal(size=(4, 100)) / lengthscale + rng.uniform(0, 2 * np.pi, 100))
-        draws = rng.normal(size=(200, 100)) @ features.T / np.sqrt(50)
+        draws = rng.normal(size=(100, 100)) @ features.T / np.sqrt(50)
         models[f"lengthscale {lengthscale}"] = ppcnb.Predictive.from_samples(draws, noise_var=0.1)
     return models, models["lengthscale 1"].sample(1, noisy=True)[0]
 
@@ -44,22 +44,35 @@ def against_the_loop(n_points):
     return [{"points": n_points, "loop_s": loop, "xll_s": batched, "ratio": loop / batched}]
 
 
-def growth(n_points):
-    rows = []
-    for size, repeats in [(n_points, 3), (10 * n_points, 1)]:
-        seconds = best_time(partial(ppcnb.compare, *problem(size)), repeats)
-        megabytes = peak_memory(
-            f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
-            f"import ppcnb, scoring; ppcnb.compare(*scoring.problem({size}))"
-        )
-        rows.append({"points": size, "seconds": seconds, "peak_mb": megabytes})
-    for row in rows:
-        row["time_ratio"] = row["seconds"] / rows[0]["seconds"]
-        row["memory_ratio"] = row["peak_mb"] / rows[0]["peak_mb"]
-    return rows
+def three_products(n_points):
+    """F Fᵀ for each model, in float64, in tiles of the fastest of three sizes."""
+    F = np.random.default_rng(0).normal(size=(n_points, 100))
+
+    def product(side):
+        tile = np.empty((side, side))
+        for i, j in np.ndindex(n_points // side, n_points // side):
+            np.matmul(F[i * side : (i + 1) * side], F[j * side : (j + 1) * side].T.copy(), out=tile)
+
+    return 3 * min(best_time(partial(product, n_points // count), 1) for count in (10, 20, 40))
+
+
+def against_products(n_points, scale, repeats):
+    code = f"""
+import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
+import ppcnb, scoring; ppcnb.compare(*scoring.problem({n_points}), scale={scale!r})"""
+    seconds = best_time(partial(ppcnb.compare, *problem(n_points), scale=scale), repeats)
+    products = three_products(min(n_points, 20_000)) * max(1, n_points / 20_000) ** 2
+    row = {
+        "points": n_points,
+        "scale": scale,
+        "compare (s)": seconds,
+        "compare / products": seconds / products,
+    }
+    return row | {"peak memory (MB)": peak_memory(code)}
 
 
 if __name__ == "__main__":
-    usual = 100 if "--small" in sys.argv else 1000
-    record("scoring_xll", against_the_loop(usual))
-    record("scoring_growth", growth(usual))
+    usual = 2000 if "--small" in sys.argv else 20_000
+    record("scoring_xll", against_the_loop(usual // 20))
+    cases = [(usual, "reference", 2), (usual, "free", 2), (5 * usual, "reference", 1)]
+    record("scoring", [against_products(*case) for case in cases])

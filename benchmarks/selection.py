@@ -62,20 +62,32 @@ def refactorising(p: Predictive, pool: np.ndarray, targets: np.ndarray, q: int) 
 def measure(source: str, p: Predictive, n_pool: int, q: int) -> dict[str, object]:
     pool, targets = np.arange(n_pool), np.arange(n_pool, len(p))
     ours = best_time(lambda: select(p, pool, targets, q, progress=False))
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(targets))
+    weighted = best_time(lambda: select(p, pool, targets, q, weights=weights, progress=False))
     start = time.perf_counter()
     picks = refactorising(p, pool, targets, q)
     numpy = time.perf_counter() - start
     bare = bare_seconds(n_pool, len(targets), q)
     return {
         "prediction": source,
-        "pool x targets x picks": f"{n_pool} x {len(targets)} x {q}",
         "select (s)": ours,
-        "bare passes (s)": bare,
-        "NumPy (s)": numpy,
         "select / bare": ours / bare,
+        "unequal weights / equal": weighted / ours,
         "NumPy / select": numpy / ours,
         "same picks": picks == list(select(p, pool, targets, q, progress=False).indices),
     }
+
+
+def joint_draws(n_points: int) -> dict[str, object]:
+    p = from_gp(n_points, 200)
+    drawing = best_time(lambda: p.sample(10))
+    covariance = p.cov(noisy=True)
+    building, factorising = best_time(p.cov), best_time(lambda: np.linalg.cholesky(covariance))
+    ratios = {
+        "/ Cholesky": drawing / factorising,
+        "/ covariance and Cholesky": drawing / (building + factorising),
+    }
+    return {"points": n_points, "ten draws (s)": drawing} | ratios
 
 
 if __name__ == "__main__":
@@ -85,3 +97,4 @@ if __name__ == "__main__":
         measure(f"GP on {n_targets} rows", from_gp(n_pool + n_targets, n_targets), n_pool, q),
     ]
     record("selection", rows)
+    record("draws", [joint_draws(n_points) for n_points in (2000, 4000)])

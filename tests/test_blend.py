@@ -13,7 +13,7 @@ from ppcnb import PPCWarning, Predictive, select, xll
 from ppcnb.metrics import Blend, blend
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.predictive import batch_covariances, rescaled
-from ppcnb.teaching.problems import planted_faults
+from ppcnb.teaching.display import planted_faults
 
 PLANTED, y = planted_faults(300)
 MODELS = {name.split()[0]: PLANTED[name] for name in ("inflated correlations", "shuffled correlations")}

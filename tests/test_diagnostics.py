@@ -15,7 +15,7 @@ from ppcnb import PPCWarning, Predictive, xll
 from ppcnb.metrics import correlation_reliability, decompose, finite_draws_loss, joint_scores
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.predictive import rescaled
-from ppcnb.teaching.problems import planted_faults
+from ppcnb.teaching.display import planted_faults
 
 MODELS, y = planted_faults(500, seed=1)
 TRUE = MODELS["true"]

@@ -4,11 +4,12 @@ import base64
 import io
 import json
 import re
+from collections import Counter
 
 import nbformat
 import numpy as np
 import pytest
-from notebooks import ROOT, all_notebooks, compact, execute
+from notebooks import ROOT, all_notebooks, code_digest, compact, execute
 from PIL import Image
 
 from ppcnb.experiments import load_results
@@ -29,14 +30,51 @@ def test_notebooks_are_found():
     assert ROOT / "nbs" / "index.ipynb" in all_notebooks()
 
 
+def words(cell, exact):
+    """What a cell shows. Long training magnifies rounding, so numbers count only where they are `exact`."""
+    shown = [o for o in cell.get("outputs", []) if o.get("name") != "stderr"]
+    text = " ".join(
+        "figure"
+        if "image/png" in (data := o.get("data", {}))
+        else o.get("text") or data.get("text/markdown") or data["text/plain"]
+        for o in shown
+    )
+    return Counter(
+        re.findall(
+            r"[\w.]+" if exact else r"[a-zA-Z_]{2,}|\A\s*\S", text if exact else re.sub(r"[-+]?\d", "0", text)
+        )
+    )
+
+
+def is_stale(fresh, kept, exact=False):
+    new, old = words(fresh, exact), words(kept, exact)
+    return new != old if exact else (new & old).total() < 0.6 * (new | old).total()
+
+
+@pytest.mark.parametrize(
+    ("now", "exact", "stale"),
+    [
+        ("gp leads by 0.21", False, False),
+        ("gp leads by 0.21", True, True),
+        ("no model could be fitted", False, True),
+        ("", False, True),
+    ],
+)
+def test_stale_outputs_are_told_from_rounding(now, exact, stale):
+    fresh, kept = ({"outputs": [{"text": text}] * bool(text)} for text in (now, "gp leads by 0.20"))
+    assert is_stale(fresh, kept, exact) == stale
+
+
 @each_notebook
 def test_runs_top_to_bottom(path):
-    notebook = execute(path)
+    notebook, stored = execute(path), nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    stored = nbformat.read(path, as_version=4)
+    assert stored.metadata.get("outputs_of") == code_digest(stored), "its code has changed; run make refresh"
+    exact = (
+        bool(re.search("results|claims|leaderboard|speed", path.stem)) and path.name < "7"
+    )  # they only read tables
     for fresh, kept in zip(notebook.cells, stored.cells):
-        shown = [o for o in fresh.get("outputs", []) if o.get("name") != "stderr"]
-        assert bool(shown) == bool(kept.get("outputs")), f"stale outputs; run make refresh:\n{kept.source}"
+        assert not is_stale(fresh, kept, exact), f"stale outputs; run make refresh:\n{kept.source}"
 
 
 @each_notebook

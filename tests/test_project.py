@@ -1,6 +1,7 @@
 """The package and the README are what the notebooks export, and imports point one way."""
 
 import ast
+import inspect
 import re
 import shutil
 import subprocess
@@ -10,9 +11,11 @@ from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
+import nbformat
 import pytest
 from notebooks import ROOT, all_notebooks
 from readme import readme_files
+from reference import completed, parameters_of
 
 from ppcnb.support.namespaces import FORWARDS
 
@@ -107,11 +110,21 @@ def test_each_notebook_has_a_number_of_its_own_chapter():
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)
-def test_public_names_exist_and_are_documented(namespace):
+def test_each_public_name_has_its_arguments_explained_and_an_example(namespace):
     module = import_module(namespace)
-    assert module.__all__ and set(module.__all__) <= set(dir(module))
-    for name in module.__all__:
-        assert callable(getattr(module, name)) and getattr(module, name).__doc__, name
+    page = re.search(r"nbs/\S+ipynb", inspect.getsource(module))[0]
+    cells = completed(nbformat.read(ROOT / page, as_version=4)).cells
+    sections = {
+        cell.source.split("`")[1]: k for k, cell in enumerate(cells) if cell.source.startswith("## `")
+    }
+    elsewhere = set() if namespace == "ppcnb" else set(import_module("ppcnb").__all__)
+    assert module.__all__ and set(sections) == set(module.__all__) - elsewhere <= set(dir(module))
+    for name, place in sections.items():
+        prose = cells[place].source.split("```")[2]
+        assert [
+            p.name for p in parameters_of(getattr(module, name)) if not re.search(f"`{p.name}[`=]", prose)
+        ] == [], name
+        assert cells[place + 1].outputs, name
 
 
 def test_scoring_loads_neither_torch_nor_matplotlib():

@@ -1,66 +1,29 @@
 """Renders the site into _docs/. Arguments are the command that runs Quarto; the default is `quarto`."""
 
 import ast
-import inspect
+import configparser
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 from notebooks import ROOT, all_notebooks
-
-from ppcnb.models.regressor import Regressor
+from reference import completed
 
 WORK, SITE = ROOT / "_proc", ROOT / "_docs"
+NOT_REQUIRED = ("botorch", "scoringrules")  # a few pages check against them
 
 
-def chapter_of(thing: object) -> str:
-    """The notebook, from nbs/, that defines a function or a class."""
-    header = re.search(
-        r"File to edit: \S*nbs/(\S+)\.$", inspect.getsource(inspect.getmodule(thing)), re.MULTILINE
-    )
-    return header[1]
-
-
-def call_text(name: str, thing: object) -> str:
-    """How it is called, without annotations."""
-    if isinstance(thing, type) and issubclass(thing, Exception):
-        return f"class {name}({thing.__base__.__name__})"
-    parameters = [
-        p.replace(annotation=p.empty)
-        for p in inspect.signature(thing).parameters.values()
-        if p.name != "self" and not p.name.startswith("_")
-    ]
-    text = name + str(inspect.Signature(parameters)).replace("Ellipsis", "<by budget>")
-    return "\n    ".join(line.strip() for line in re.findall(r".{1,95}(?:, |$)", text))
-
-
-def entry(name: str, thing: object) -> str:
-    """The reference entry of a public name, with a class's public methods."""
-    parts = [f"### `{name}`"]
-    if not getattr(thing, "_is_protocol", False):
-        parts.append(f"```python\n{call_text(name, thing)}\n```")
-    parts.append(inspect.getdoc(thing) or "")
-    if isinstance(thing, type) and not issubclass(thing, Exception):
-        for key, member in inspect.getmembers(
-            thing, lambda m: inspect.isroutine(m) or isinstance(m, property)
-        ):
-            if not key.startswith("_") and member not in (Regressor.fit, Regressor.predict):  # see `Model`
-                call = key if isinstance(member, property) else " ".join(call_text(key, member).split())
-                parts.append(f"- `{call}`: " + " ".join((inspect.getdoc(member) or "").split()))
-    return "\n\n".join([*parts, f"[Explained here.](../{chapter_of(thing)})"])
-
-
-def reference_cells(module_name: str) -> list[NotebookNode]:
-    module = import_module(module_name)
-    entries = [entry(name, getattr(module, name)) for name in sorted(module.__all__, key=str.lower)]
-    return [v4.new_markdown_cell("\n\n".join(["## Names", *entries, "## Source"]))]
+def repository() -> str:
+    """The repository's address, or nothing: from $PPCNB_REPOSITORY, or else settings.ini."""
+    (settings := configparser.ConfigParser()).read(ROOT / "settings.ini")
+    return (os.environ.get("PPCNB_REPOSITORY") or settings["site"]["repository"]).rstrip("/")
 
 
 def as_raw_block(html: str) -> str:
@@ -79,28 +42,59 @@ def only_imports(source: str) -> bool:
     return all(ast.unparse(statement).startswith(setup) for statement in statements)
 
 
+def offer(path: Path, notebook: NotebookNode) -> str:
+    """The line that offers the notebook. In Markdown, Quarto would point the link at the page."""
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    links = [f'<a href="{path.name}" download>Download this notebook</a>']
+    if more := [name for name in NOT_REQUIRED if re.search(rf"^(from|import) {name}", code, re.MULTILINE)]:
+        links.append(f"it also needs <code>pip install {' '.join(more)}</code>")
+    if repository():
+        links.append(f'<a href="{repository()}/blob/main/{path.relative_to(ROOT).as_posix()}">Source</a>')
+    return as_raw_block(f'<p class="offer">{" · ".join(links)}</p>')
+
+
+def alt_text(title: str, cells: list[NotebookNode], place: int) -> str:
+    """A figure's section, and the start of the paragraph after it, which says what to see."""
+    before, after = (
+        [c.source for c in some if c.cell_type == "markdown"] for some in (cells[:place], cells[place:])
+    )
+    section = [title, *re.findall(r"^#+ (.+)", "\n".join(before), re.MULTILINE)][-1]
+    remark = " ".join(after[0].split("\n\n")[0].split()) if after and not after[0].startswith("#") else ""
+    text = f"Figure: {section}. {' '.join(re.split(r'(?<=[.?]) ', remark)[:2])}"
+    return re.sub(r"\]\(.*?\)|[\[`*$\\\"]", "", text).strip()
+
+
+def as_typed(cell: NotebookNode) -> list[NotebookNode]:
+    """A cell of commands as plain shell, and a cell that writes a file as that file."""
+    magic, _, text = cell.source.partition("\n")
+    if magic.startswith("%%writefile"):
+        return [v4.new_markdown_cell(f'```{{.default filename="{magic.split()[1]}"}}\n{text}\n```')]
+    cell.source = "#| echo: false\npass"
+    return [v4.new_markdown_cell(f"```sh\n{text}\n```"), cell]
+
+
 def as_page(path: Path) -> NotebookNode:
     """The notebook with a title block, less nbdev's directives. Exported code stays: it is the text."""
-    notebook = nbformat.read(path, as_version=4)
+    notebook = completed(nbformat.read(path, as_version=4))
     opening = re.match(r"# (.+)\n+((?:> .*\n?)*)", notebook.cells[0].source)
     title = {"title": opening[1], "description": " ".join(opening[2].replace("> ", "").split())}
     cells = [v4.new_raw_cell(f"---\n{json.dumps(title, ensure_ascii=False)}\n---")]
-    notebook.cells[0].source = notebook.cells[0].source[opening.end() :]
-    package = None
-    for cell in notebook.cells:
+    notebook.cells[0].source = offer(path, notebook) + notebook.cells[0].source[opening.end() :]
+    for place, cell in enumerate(notebook.cells):
+        if cell.cell_type == "markdown" and repository():
+            cell.source = cell.source.replace("<repository URL>", repository())
         if cell.cell_type == "code":
-            if exported := re.match(r"#\| default_exp (\S+)", cell.source):
-                package = (
-                    f"ppcnb.{exported[1]}".removesuffix(".__init__") if "__init__" in exported[1] else None
-                )
-            if exported or re.match(r"#\| hide", cell.source):
+            if re.match(r"#\| (default_exp|hide)", cell.source):
                 continue
-            if package:
-                cells, package = cells + reference_cells(package), None
+            if cell.source.startswith("%%"):
+                cells += as_typed(cell)
+                continue
             if only_imports(cell.source):
                 summary = "Imports of the module" if "#| export" in cell.source else "Imports"
                 cell.source = f"#| code-fold: true\n#| code-summary: {summary}\n{cell.source}"
             cell.source = re.sub(r"^#\| export$", "#| classes: exported", cell.source, flags=re.MULTILINE)
+            if "fig-alt" not in cell.source and any("image/png" in o.get("data", {}) for o in cell.outputs):
+                cell.source = f'#| fig-alt: "{alt_text(opening[1], notebook.cells, place)}"\n{cell.source}'
             for output in cell.outputs:
                 if "text/html" in output.get("data", {}):
                     output.data = {"text/markdown": as_raw_block(output.data["text/html"])}
@@ -125,6 +119,17 @@ def polished(html: str) -> str:
     return re.sub(r"(?<!<pre>)<code>(?=--[\w -]{1,25}</code>)", '<code class="flag">', html)
 
 
+def without_imports(index: Path) -> None:
+    """Search shows the first lines that match, and those would be imports."""
+    entries = json.loads(index.read_text(encoding="utf-8"))
+    noise = (
+        r"^(Download this notebook.*|Imports( of the module)?|import \S+.*|from \S+ import (\([^)]*\)|.*))$"
+    )
+    for entry in entries:
+        entry["text"] = re.sub(noise, "", entry["text"], flags=re.MULTILINE).strip()
+    index.write_text(json.dumps(entries), encoding="utf-8")
+
+
 def render(quarto: list[str]) -> None:
     for folder in (WORK, SITE):
         shutil.rmtree(folder, ignore_errors=True)
@@ -136,6 +141,9 @@ def render(quarto: list[str]) -> None:
     for page in (WORK / "_site").rglob("*.html"):
         page.write_text(polished(page.read_text(encoding="utf-8")), encoding="utf-8")
     shutil.move(WORK / "_site", SITE)
+    without_imports(SITE / "search.json")
+    for path in all_notebooks():
+        shutil.copy(path, SITE / path.relative_to(ROOT / "nbs"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Runs notebooks in a fresh kernel. As a script, stores their outputs: `notebooks.py [NOTEBOOK ...]`."""
 
 import base64
+import hashlib
 import io
 import os
 import sys
@@ -54,10 +55,17 @@ def compact(png: str) -> str:
     return base64.b64encode(data.getvalue()).decode()
 
 
+def code_digest(notebook: NotebookNode) -> str:
+    """Stored with the outputs, so that code edited since they were made is noticed."""
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    return hashlib.sha256("\0".join(code).encode()).hexdigest()[:12]
+
+
 def refresh(path: Path) -> None:
     """Stores fresh outputs, less what would change from run to run."""
     notebook = execute(path)
     notebook.metadata = {"kernelspec": {"display_name": "python3", "language": "python", "name": "python3"}}
+    notebook.metadata["outputs_of"] = code_digest(notebook)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.execution_count = None

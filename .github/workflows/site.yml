@@ -24,7 +24,11 @@ jobs:
         with:
           python-version: "3.11"
       - uses: quarto-dev/quarto-actions/setup@v2
+        with:
+          version: "1.9.38"
       - run: make docs
+        env:
+          PPCNB_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _docs

@@ -45,7 +45,7 @@ def _keywords(dataset: str | None, budget: str, device: str, name: str) -> dict[
     tuned = dataset_settings(name, str(dataset)) if budget != "quick" and dataset in PAPER_DATASETS else {}
     return {"budget": budget, "device": device, **tuned}
 
-# %% ../../nbs/7_tools/751_commands.ipynb #504fc02e
+# %% ../../nbs/7_tools/751_commands.ipynb #cc1f8fed
 @click.command()
 @click.argument("data", default="diabetes")
 @response_option("The response, if DATA is a table.")
@@ -81,7 +81,7 @@ def compare(
     """
     from ppcnb.planning.contest import read_source, run_contest, sized_models
     from ppcnb.planning.entrants import entrants
-    from ppcnb.reports.ranking import check_folder, ranking_text, save_contest
+    from ppcnb.reports.page import check_folder, ranking_text, save_contest
 
     source = read_source(
         data, y, range(seed, seed + repeats), folds, [*ignore, *filter(None, [id_name])], **reading
@@ -123,7 +123,7 @@ def compare(
             say(f"Saved in {out}. Open {out / 'report.html'}.")
     click.get_current_context().exit(1 if contest.failures else 0)
 
-# %% ../../nbs/7_tools/751_commands.ipynb #eb4ba75f
+# %% ../../nbs/7_tools/751_commands.ipynb #45943666
 @click.command()
 @click.argument(
     "files",
@@ -158,7 +158,7 @@ def score(
     Each file comes from Predictive.save or from compare --out, or is an .npz with a mean and a cov.
     """
     from ppcnb.metrics.comparison import compare
-    from ppcnb.reports.ranking import check_folder, name_files, ranking_text, read_observed, save_ranking
+    from ppcnb.reports.page import check_folder, name_files, ranking_text, read_observed, save_ranking
 
     if out:
         check_folder(out, [*files, observed], force)

@@ -40,14 +40,14 @@ def by_strips(p: Predictive, anchors: Positions, count: int, seed: int, signed: 
         found.append(strongest(strength, count, anchors[strip], seed))
     return np.concatenate(found)
 
-# %% ../../nbs/3_xll/302_batches.ipynb #bd1bf282
+# %% ../../nbs/3_xll/302_batches.ipynb #aee6e346
 SCREENED_FROM = 2000
 SPARE = 5
 
 
 def _screened(p: Predictive, length: int, signed: bool) -> tuple[Positions, Floats]:
     """Each point's candidates, ascending, and a bound on its correlation with any other point."""
-    from ppcnb.kernels.companions import screen
+    from ppcnb.kernels.passes import screen
 
     scale, factor = inverse_scale(p.var + p.noise_var), factor_of(p)
     unit = None if factor is None else (factor * scale[:, None]).astype(np.float32)

@@ -143,7 +143,7 @@ def _harm(table: pd.DataFrame, errors: pd.Series | None) -> list[str]:
         [f"Having no correlations at all would score higher than {listed(harmful)}."] if len(harmful) else []
     )
 
-# %% ../../nbs/3_xll/308_compare.ipynb #25c55fb9
+# %% ../../nbs/3_xll/308_compare.ipynb #bc762e0e
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What `compare` found. Printing it shows the table and the verdict.
@@ -191,7 +191,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """A figure of each model's gap to the best: overall, with a 95% interval, and by reference."""
-        from ppcnb.plots.scores import plot_comparison
+        from ppcnb.plots.studies import plot_comparison
 
         gaps = self.table.assign(reach=Z_95 * self.table["gap_se"], behind=clearly_behind(self.table))
         return plot_comparison(gaps, self.matrix, SCORE_NAMES[self.scale])

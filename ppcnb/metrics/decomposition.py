@@ -77,7 +77,7 @@ def _parts(p: Predictive, reference: Predictive | None, base: Reference, errors:
     total = own(errors, scale)
     return np.vstack([alone, total - baseline - alone.sum(axis=0), baseline, total])
 
-# %% ../../nbs/3_xll/309_decomposition.ipynb #c2b53ec6
+# %% ../../nbs/3_xll/309_decomposition.ipynb #c02ac666
 @dataclass(frozen=True, eq=False, repr=False)
 class Decomposition:
     """A joint log loss in nats per point: the `parts`, which sum to `total`, and their `chance` levels."""
@@ -115,7 +115,7 @@ class Decomposition:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """A figure of the parts as bars, with their chance levels. It is drawn in `ax`, if given."""
-        from ppcnb.plots.scores import plot_decomposition
+        from ppcnb.plots.studies import plot_decomposition
 
         return plot_decomposition(self.table, self.faults, ax)
 

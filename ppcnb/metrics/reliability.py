@@ -104,7 +104,7 @@ def _verdict(tests: pd.DataFrame, strength: float) -> str:
     mended = strength < 1 and (by_score or not underrated.any())
     return "too strong" if mended and (outside.empty or not no_trace) else "wrong pattern"
 
-# %% ../../nbs/3_xll/310_reliability.ipynb #c211c0f6
+# %% ../../nbs/3_xll/310_reliability.ipynb #26992ffb
 @dataclass(frozen=True, eq=False, repr=False)
 class Reliability:
     """Predicted against observed correlations, and the `verdict` on them.
@@ -140,7 +140,7 @@ class Reliability:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """A figure of the diagram. It is drawn in `ax`, if given."""
-        from ppcnb.plots.scores import plot_reliability
+        from ppcnb.plots.studies import plot_reliability
 
         return plot_reliability(self.table, self.verdict, ax)
 

@@ -6,7 +6,7 @@
 __all__ = ['SAMPLED_TARGETS', 'MAX_PAIRS', 'OPTIMISM', 'Request', 'sample_of', 'default_targets', 'aim_of', 'Limits',
            'best_merit', 'fill', 'choose_rows', 'describe']
 
-# %% ../../nbs/7_tools/723_picks.ipynb #3f9dc7ce
+# %% ../../nbs/7_tools/723_picks.ipynb #847295aa
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +19,7 @@ from .candidates import Requirement
 from .surrogates import Response, Surrogate
 from ..support.checks import Floats, Positions, option
 from ..tal.basket import Basket
-from ..tal.improvement import Aim, improve
-from ..tal.optimisation import thompson
+from ..tal.optimisation import Aim, improve, thompson
 from ..tal.selection import gains_in_order, select
 
 # %% ../../nbs/7_tools/723_picks.ipynb #9a2232ce

@@ -39,7 +39,7 @@ def lazy_names(
 
     return find, lambda: sorted([*homes, *subpackages]), sorted(homes)
 
-# %% ../../nbs/8_internals/804_namespaces.ipynb #73972c2a
+# %% ../../nbs/8_internals/804_namespaces.ipynb #4b89a5e5
 FORWARDS = {
     "cli.select": "cli.app",
     "data.encoding": "tables.design",
@@ -53,10 +53,11 @@ FORWARDS = {
     "models.contract": "contract models.regressor",
     "models.kernel_posterior": "models.evidence posterior",
     "plots.learning_curves": "plots.studies",
+    "tal.conditioning": "tal.information",
     "tal.loop": "experiments.loop",
     "tal.thompson": "tal.optimisation",
-    "teaching.curve": "teaching.problems",
-    "teaching.planted": "teaching.problems",
+    "teaching.curve": "teaching.display",
+    "teaching.planted": "teaching.display",
 }
 
 # %% ../../nbs/8_internals/804_namespaces.ipynb #fd59ba70

@@ -6,7 +6,7 @@
 __all__ = ['ROUNDING', 'LOOKAHEAD', 'BAND_ENTRIES', 'KEPT_A_STEP', 'Goal', 'conditioned', 'greedy', 'replay', 'shortlist_size',
            'guess_and_check']
 
-# %% ../../nbs/8_internals/814_greedy.ipynb #b03e8f65
+# %% ../../nbs/8_internals/814_greedy.ipynb #7a79c404
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from itertools import islice
 import numpy as np
 
 from ..covariance import row_slices
-from ..kernels.selection import Variances, exact_gains, fused_pass, variance_pass
+from ..kernels.passes import Variances, exact_gains, fused_pass, variance_pass
 from ..predictive import Predictive
 from ..support.checks import Floats, Positions
 from ..support.threads import in_parallel
 from .basket import Basket, first_best
-from .conditioning import Conditioned, tracked_points
+from .information import Conditioned, tracked_points
 
 # %% ../../nbs/8_internals/814_greedy.ipynb #c9ad7187
 ROUNDING = 1e-24
