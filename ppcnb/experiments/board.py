@@ -57,7 +57,7 @@ def _latex(text: object) -> str:
     }
     return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: words.get(found[0], f"\\{found[0]}"), str(text))
 
-# %% ../../nbs/7_tools/743_leaderboard.ipynb #1c69ae6a
+# %% ../../nbs/7_tools/743_leaderboard.ipynb #d8f7cc60
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
     """How the entries did, beside the baselines and the controls. `protocol` says what to cite with it.
@@ -96,7 +96,7 @@ class Benchmark:
 
     @property
     def leaderboard(self) -> pd.DataFrame:
-        """Each score with its `_se`, the `gap` to the leader with its paired error, and each model's `kind`."""
+        """Each score with its `_se`, the `gap` to the leader with its paired error, and the `kind`."""
         columns = {}
         for score in self._scores:
             columns[score], columns[f"{score}_se"] = overall(self._wide(score))
@@ -120,7 +120,7 @@ class Benchmark:
         return replace(self, splits=self.splits[self.splits.model.isin(kept)])
 
     def by_dataset(self, score: str | None = None) -> pd.DataFrame:
-        """One score, by default the first: a row for each data set, and `overall`; a column for each model."""
+        """One score, by default the first, for each data set and `overall`, with a column a model."""
         means = self._wide(score or self._scores[0]).groupby("dataset").mean()
         means.loc["overall"] = means.mean()
         return means.sort_values("overall", axis=1, ascending=False)

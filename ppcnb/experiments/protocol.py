@@ -85,8 +85,12 @@ def from_arrays(arrays: Arrays) -> Predictive:
         arrays["mean"], SampleCovariance(arrays["deviations"].astype(float)), arrays["noise_var"]
     )
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #236f0028
-RULE = "Validation labels may choose when to stop and set up to 20 numbers that are the same at every point, such as weights and scales. They may not be trained on, or used to model anything that varies between points."
+# %% ../../nbs/5_experiments/501_protocol.ipynb #12d31a79
+RULE = (
+    "Validation labels may choose when to stop and set up to 20 numbers that are the same at every point, "
+    "such as weights and scales. They may not be trained on, or used to model anything that varies "
+    "between points."
+)
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #9b3ac722
 TABLES = (

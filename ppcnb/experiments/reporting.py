@@ -70,7 +70,7 @@ def beside(ours: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
     }
     return pd.DataFrame(rows).T.fillna("")
 
-# %% ../../nbs/7_tools/742_study_report.ipynb #f1200299
+# %% ../../nbs/7_tools/742_study_report.ipynb #99f24586
 def xll_beside_paper(rows: pd.DataFrame) -> pd.DataFrame:
     """XLL by data set and model, ours and the paper's."""
     return beside(
@@ -99,7 +99,8 @@ def xllr_beside_paper(rows: pd.DataFrame) -> pd.DataFrame:
 def tal_beside_paper(rows: pd.DataFrame, metric: str = "log_likelihood") -> pd.DataFrame:
     """The selectors' last-round ranks under each prediction model, ours and the paper's."""
     tables = (table[table.metric == metric] for table in (tal_rank_summary(rows), paper_table("tal_ranks")))
-    return beside(*(marked(table, "predictor", "selector", "rank", -1, 1) for table in tables))
+    ranks = beside(*(marked(table, "predictor", "selector", "rank", -1, 1) for table in tables))
+    return ranks.rename_axis(index=["predictor ↓", ""], columns="selector →")
 
 # %% ../../nbs/7_tools/742_study_report.ipynb #e9bc2274
 def _section(title: str, table: pd.DataFrame) -> str:

@@ -6,7 +6,7 @@
 __all__ = ['LANES', 'intrinsic', 'where_active', 'MIN_NOISE', 'PRODUCTS_PER_THREAD', 'Lanes', 'load', 'store', 'spread', 'total',
            'Tiles']
 
-# %% ../../nbs/8_internals/811_network_kernel.ipynb #69ef867a
+# %% ../../nbs/8_internals/811_network_kernel.ipynb #76f499f0
 import math
 import operator
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils, codegen
 from numba.extending import models, overload, register_model
 

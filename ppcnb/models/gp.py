@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['SCOUTING_ROWS', 'MAX_EXACT_ROWS', 'some_rows', 'scouted_prior', 'GP']
 
-# %% ../../nbs/1_models/104_gp.ipynb #79a7bdd8
+# %% ../../nbs/1_models/104_gp.ipynb #3e8654eb
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 

@@ -12,7 +12,7 @@ import zlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# %% ../../nbs/8_internals/830_palette.ipynb #65174945
+# %% ../../nbs/8_internals/830_palette.ipynb #ca752cf3
 COLOURS = {
     "gp": "#0072B2",
     "hmc": "#D55E00",
@@ -38,6 +38,9 @@ COLOURS = {
     "lcmd": "#882255",
     "tig": "#CC6677",
     "random": "#999999",
+    "ppcnb": "#0072B2",
+    "baybe": "#D55E00",
+    "erased": "#56B4E9",
 }
 CORRELATION_MAP = "RdBu_r"
 _SPARE = ["#44AA99", "#CC6677", "#DDCC77", "#88CCEE"]

@@ -6,7 +6,7 @@
 __all__ = ['MAX_BYTES', 'MAX_UNPACKED_BYTES', 'MAX_CELLS', 'MAX_WORKBOOK_CELLS', 'MAX_COLUMNS', 'Grid', 'decode',
            'find_separator', 'text_grid', 'Formula', 'workbook_grid', 'split_sheet', 'read_grid']
 
-# %% ../../nbs/7_tools/711_grids.ipynb #713d2a71
+# %% ../../nbs/7_tools/711_grids.ipynb #fd0eae09
 import codecs
 import csv
 import io
@@ -17,7 +17,7 @@ import warnings
 import zipfile
 from collections import Counter
 from datetime import date, datetime, time
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,7 +93,7 @@ def find_separator(text: str) -> str:
     best = max("\t;,|", key=agreement)
     return best if agreement(best) else ","
 
-# %% ../../nbs/7_tools/711_grids.ipynb #b8a3322f
+# %% ../../nbs/7_tools/711_grids.ipynb #b532eee6
 def text_grid(text: str) -> Grid:
     """The cells of a CSV or TSV file, each a string."""
     declared = re.match(r'"?sep=([^\w"\r\n])"?[^\w\r\n]*(?=[\r\n])', text, re.IGNORECASE)
@@ -103,11 +103,12 @@ def text_grid(text: str) -> Grid:
     # Spaces after a closing quote are harmless. Anything else there means that a quote was left open.
     text = re.sub(rf'(?<=[^"{re.escape(separator)}\n])" +(?={re.escape(separator)}|\r|\n|$)', '"', text)
     rows: list[list[Cell]] = []
-    unescape = partial(re.compile(r"^'(?='*[=+@-])").sub, "") if re.search("'[=+@-]", text) else None
+    unescape = partial(re.compile(r"^'(?='*[=+@-])").sub, "") if re.search("'[=+@-]", text) else str
+    shared = lru_cache(2**16)(unescape)  # a grid of settings repeats a few values, and needs one copy of each
     try:
         for row in _records(text, separator, strict=True):
             _within(len(row), MAX_COLUMNS, "columns")
-            rows.append(list(map(unescape, row)) if unescape else row)
+            rows.append(list(map(shared, row)))
     except csv.Error as error:
         raise ValueError(
             f"row {len(rows) + 1} has a quotation mark out of place, or is too long ({error})"

@@ -51,26 +51,46 @@ def test_the_wheel_carries_types_and_results_and_no_development_tools(wheel):
     }
 
 
-def test_the_main_job_runs_from_a_fresh_install(wheel, tmp_path):
-    python("-m", "venv", "--without-pip", tmp_path / "venv")
-    fresh = tmp_path / "venv" / "bin"
+def install(source, fresh, *options):
+    constraints = ROOT / "constraints.txt"
     python(
         "-m",
         "pip",
         "--python",
         fresh / "python",
         "install",
-        "--quiet",
+        "-q",
         "--no-compile",
         "-c",
-        ROOT / "constraints.txt",
-        wheel,
+        constraints,
+        *options,
+        source,
     )
+
+
+@pytest.fixture(scope="module")
+def fresh(wheel, tmp_path_factory):
+    """The scripts of a new environment that holds the wheel and what it requires."""
+    python("-m", "venv", "--without-pip", folder := tmp_path_factory.mktemp("venv"))
+    install(wheel, folder / "bin")
+    return folder / "bin"
+
+
+def printed_by(*command, cwd):
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PPCNB_DATA")}
-    printed = subprocess.check_output(
-        [fresh / "ppcnb", "compare", "--json", "--out", "out"], cwd=tmp_path, env=environment
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+
+
+def test_the_main_job_runs_from_the_wheel(fresh, tmp_path):
+    assert (
+        len(json.loads(printed_by(fresh / "ppcnb", "compare", "--json", "--out", "out", cwd=tmp_path))) == 7
     )
-    assert len(json.loads(printed)) == 7
     assert list((tmp_path / "out").glob("*.png"))
-    code = "from ppcnb.experiments import load_results; assert len(load_results('toy'))"
-    subprocess.run([fresh / "python", "-c", code], cwd=tmp_path, env=environment, check=True)
+    code = "from ppcnb.experiments import leaderboard; print(leaderboard())"
+    assert "committee" in printed_by(fresh / "python", "-c", code, cwd=tmp_path)
+
+
+def test_the_main_job_runs_from_a_git_url(fresh, tmp_path):
+    install(f"git+{ROOT.as_uri()}", fresh, "--no-deps", "--force-reinstall")
+    printed = printed_by(fresh / "ppcnb", "compare", "--json", "--models", "gp,bgp", cwd=tmp_path)
+    assert len(json.loads(printed)) == 2

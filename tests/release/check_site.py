@@ -4,12 +4,14 @@ import functools
 import http.server
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from notebooks import ROOT, all_notebooks
+from notebooks import ROOT, all_notebooks, execute
 from playwright.sync_api import sync_playwright
 
 SITE = ROOT / "_docs"
@@ -23,6 +25,11 @@ FACTS = """() => {
         ids: [...document.querySelectorAll('[id]')].map(node => node.id),
         images: document.images.length,
         brokenImages: [...document.images].filter(image => !image.naturalWidth).map(image => image.src),
+        undescribed: [...document.querySelectorAll('main img')].filter(image => !image.alt).length,
+        clipped: [...document.querySelectorAll('main table')]
+            .filter(table => [table, table.closest('.cell-output') ?? table]
+                .some(box => box.scrollWidth > box.clientWidth + 1))
+            .map(table => table.rows[0].innerText),
         equations: [...document.querySelectorAll('math')].map(math => math.getBoundingClientRect().height),
         prose: prose.textContent,
     };
@@ -48,7 +55,8 @@ def address():
 def tab(address):
     """A page and its errors. A request to anywhere but the site is stopped, and counts as one."""
     with sync_playwright() as playwright:
-        page, errors = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, errors = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.route(
@@ -63,7 +71,7 @@ def visits(tab, address):
     (page, errors), found = tab, {}
     for name in PAGES:
         errors.clear()
-        page.set_viewport_size({"width": 1300, "height": 900})
+        page.set_viewport_size({"width": 1280, "height": 900})
         page.goto(address + name)
         found[name] = page.evaluate(FACTS)
         if folder := os.environ.get("PPCNB_SCREENSHOTS"):
@@ -80,7 +88,8 @@ def visits(tab, address):
 def test_page(visits, address, name):
     facts = visits[name]
     assert facts["errors"] == []
-    assert facts["brokenImages"] == []
+    assert facts["brokenImages"] == [] and facts["undescribed"] == 0
+    assert facts["clipped"] == []
     assert all(facts["equations"]) and "$" not in facts["prose"], "an equation was not typeset"
     assert facts["width"] <= 375
     for link in facts["links"]:
@@ -98,9 +107,61 @@ def test_there_are_figures_and_equations(visits):
     assert sum(len(facts["equations"]) for facts in visits.values()) > 300
 
 
-def test_search_finds_batchmig(tab, address):
-    page, _ = tab
-    page.set_viewport_size({"width": 1300, "height": 900})
-    page.goto(address)
-    page.locator("#quarto-search input").fill("BatchMIG")
-    assert "batchmig" in page.locator(".search-result-doc").first.inner_text().lower()
+@pytest.fixture
+def opened(tab, address):
+    def open_page(name):
+        tab[0].set_viewport_size({"width": 1280, "height": 900})
+        tab[0].goto(address + name)
+        return tab[0]
+
+    return open_page
+
+
+def test_a_clipped_table_is_noticed(opened):
+    page = opened("5_experiments/506_xll_results.html")
+    page.add_style_tag(content="main td { min-width: 300px; }")
+    assert page.evaluate(FACTS)["clipped"]
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("XLL theorem", "304_theorem"),
+        ("XLL definition", "303_xll"),
+        ("score my model", "601_own_model"),
+        ("BatchMIG", "4_tal"),
+    ],
+)
+def test_search(opened, words, wanted):
+    page = opened("index.html")
+    page.locator("#quarto-search input").fill(words)
+    results = page.locator(".search-result-doc")
+    results.first.wait_for()
+    first = results.all()[:3]
+    assert any(
+        wanted in result.locator("xpath=.//a | ancestor::a").first.get_attribute("href") for result in first
+    )
+    assert not any("import " in result.inner_text() for result in first)
+
+
+def test_copied_commands_run_in_a_shell(opened, tmp_path):
+    page = opened("6_guides/603_campaign.html")
+
+    def copied(block):
+        block.locator(".code-copy-button").dispatch_event("click")
+        return page.evaluate("navigator.clipboard.readText()")
+
+    file = page.locator(".code-with-filename").first
+    (tmp_path / file.locator("strong").inner_text()).write_text(copied(file))
+    command = copied(page.locator(".code-copy-outer-scaffold:has(pre.sh)").first)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(["sh", "-ec", command], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert "ppcnb select" in command and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_downloaded_notebook_runs_outside_the_clone(opened, tmp_path):
+    page = opened("6_guides/605_speed.html")
+    with page.expect_download() as download:
+        page.get_by_text("Download this notebook").click()
+    download.value.save_as(path := tmp_path / download.value.suggested_filename)
+    assert any(cell.get("outputs") for cell in execute(path).cells)
