@@ -45,10 +45,31 @@ def test_the_tal_studies_have_every_curve_and_ranking():
         for split in TAL_SPLITS
         for line in lines
     }
+    small = [split for split in TAL_SPLITS if split[0] in SMALL_DATASETS]
+    expected |= {
+        (*split, "selectors", "batchmig", name, "oracle"): list(range(11))
+        for split in small
+        for name in ("bgp", "blind")
+    }
     keys = ["dataset", "seed", "part", "acquisition", "selector", "predictor"]
     assert rows.groupby(keys)["round"].agg(sorted).to_dict() == expected
     assert is_finite(rows)
     assert set(zip(rows.part, rows.budget)) == {("acquisitions", "standard"), ("selectors", "quick")}
+
+
+def test_every_model_on_the_leaderboard_has_every_split():
+    rows = load_results("leaderboard")
+    newer = ["laplace", "bgp", "committee", "committee_train_only", "blind", "gp_diluted", "identity"]
+    assert (rows.groupby(["dataset", "seed"]).model.agg(set) == {*PAPER_MODELS, *newer}).all()
+    assert is_finite(rows) and not rows.query("model == 'committee_train_only'").validation.any()
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("gp", 0.001), ("blind", 0.001), ("bgp", 0.1)])
+def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, name, tolerance):
+    rows = benchmark([name], datasets=["yacht", "boston"], seeds=[1, 2]).splits.set_index(PAIR[:2])
+    again, shipped = (rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name))
+    assert len(again) == 4
+    assert_allclose(again, shipped, atol=tolerance)
 
 
 def test_the_blend_study_scored_the_shipped_fits():

@@ -18,6 +18,7 @@ import pandas as pd
 
 from ppcnb.experiments.board import by_split
 from ppcnb.experiments.protocol import RESULTS, read_shipped
+from ppcnb.experiments.summaries import complete
 from ppcnb.experiments.tal_study import ACQUISITIONS
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder, in_order, write_json
@@ -123,7 +124,7 @@ def _ship_board(folder: RunFolder, name: str, results: Path) -> pd.DataFrame:
     tables = folder.tables()
     if "entries" not in tables:
         raise ValueError(f"{folder.path} has no scored fit yet, so there is nothing to ship.")
-    rows = by_split(tables["entries"])
+    rows = complete(by_split(tables["entries"]), ["dataset", "seed"], "model")
     names = rows.model.str.removesuffix("_entry")
     rows["model"] = names.mask((names == "committee") & ~rows.validation, "committee_train_only")
     shipped = {
