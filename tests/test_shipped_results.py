@@ -67,7 +67,9 @@ def test_every_model_on_the_leaderboard_has_every_split():
 @pytest.mark.parametrize(("name", "tolerance"), [("gp", 0.001), ("blind", 0.001), ("bgp", 0.1)])
 def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, name, tolerance):
     rows = benchmark([name], datasets=["yacht", "boston"], seeds=[1, 2]).splits.set_index(PAIR[:2])
-    again, shipped = (rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name))
+    again, shipped = (
+        rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name)
+    )
     assert len(again) == 4
     assert_allclose(again, shipped, atol=tolerance)
 

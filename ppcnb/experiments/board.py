@@ -20,7 +20,7 @@ from ..support.showing import html_table, paragraph, short_number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/7_tools/743_leaderboard.ipynb #f51e2598
+# %% ../../nbs/7_tools/743_leaderboard.ipynb #f6f9abe8
 SCORES = {
     "xll": ["free_gain", "xll_gain", "log_likelihood", "joint_log_likelihood"],
     "tal": ["tal_gain"],
@@ -35,7 +35,7 @@ def by_split(entries: pd.DataFrame) -> pd.DataFrame:
     rows = entries.assign(free_gain=entries.get("xll_free"), xll_gain=entries.xll - entries.identity_xll)
     rows = rows.reindex(columns=[*KEYS, "xll", *SCORES["xll"], "rmse", "validation"])
     means = rows.astype({"free_gain": float, "validation": float}).groupby(KEYS, as_index=False).mean()
-    return means.assign(validation=means.validation != 0)
+    return means.round(10).assign(validation=means.validation != 0)
 
 # %% ../../nbs/7_tools/743_leaderboard.ipynb #5325640b
 def overall(values: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
