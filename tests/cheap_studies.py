@@ -32,5 +32,8 @@ def in_this_process():
 
 @contextmanager
 def cheap_studies():
-    with in_this_process(), mock.patch.object(protocol, "budget_settings", lambda *arguments: FEW_STEPS):
+    def settings(model, *arguments):
+        return {} if model == "blind" else FEW_STEPS
+
+    with in_this_process(), mock.patch.object(protocol, "budget_settings", settings):
         yield

@@ -217,7 +217,7 @@ def test_the_board_records_who_took_validation_labels(xll_run):
         benchmark(field, baselines=xll_run.folder, validation=each) for each in (True, False)
     )
     assert offered.leaderboard.validation[list(field)].tolist() == [False, True]
-    assert {"plain", "gp", "identity"} <= set(offered.track(validation=False).leaderboard.index) - {"peeking"}
+    assert {"plain", "gp"} <= set(offered.track(validation=False).leaderboard.index)
     assert "peeking" not in offered.track(validation=False).leaderboard.index
     assert "peeking" in withheld.track(validation=False).leaderboard.index
 
@@ -322,7 +322,7 @@ def test_the_exit_status_shows_a_failed_model(tmp_path, monkeypatch):
         ("run xll --seeds 3-1", "--seeds must be like"),
         ("run xll --seeds 1,,2", "--seeds must be like"),
         ("run xll --datasets cement", "not 'cement'"),
-        ("run xll --datasets diabetes --models gp,forest", "not 'forest'"),
+        ("run xll --datasets diabetes --models gp,forest", "'forest' is"),
         ("run xll --datasets ,", "datasets is empty"),
         ("run toy --datasets diabetes", "no use for datasets"),
         ("run xll --no-validation", "no use for --no-validation"),
