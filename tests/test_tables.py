@@ -334,6 +334,7 @@ def test_units_names_and_order_leave_the_inputs_identical(saved):
         ("sample_id", [11, 11, 25, 25, 30], "named like an ID", True),
         ("month", ["01", "01", "02", "02", "11"], "holds codes", True),
         ("maker", ["Acme", "acme", "Acme", "Bo", "Bo"], "is nearly", True),
+        ("maker", ["H2O", "H₂O", "H2O", "Bo", "Bo"], "is nearly", True),
         ("maker", ["Acme", "", "Acme", "Bo", "Bo"], "blank in row 3", True),
         ("later", [""] * 5, "no values", False),
     ],

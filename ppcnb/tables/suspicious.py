@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['SENTINELS', 'FEWEST_OTHERS', 'stranded', 'odd_labels', 'point_out']
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #7c8633df
+# %% ../../nbs/7_tools/715_suspicious.ipynb #2f80c423
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -42,9 +43,10 @@ def stranded(values: Floats) -> np.ndarray:
         coded &= (np.abs(values) > 2 * np.abs(rest).max()) | ((values < 0) & (rest.min() >= 0))
     return coded | _stranded_above(values) | _stranded_above(-values)
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #6b2c3116
+# %% ../../nbs/7_tools/715_suspicious.ipynb #94acc0e2
 def _bare(label: str) -> str:
-    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", label.casefold()).strip(".,;:'\"`?*")
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", plain).strip(".,;:'\"`?*")
 
 
 def _is_slip(label: str, usual: str, counts: Counter[str]) -> bool:
