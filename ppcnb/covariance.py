@@ -34,7 +34,7 @@ def whole_factor(covariance: "Covariance", rows: Positions) -> Floats | None:
     factor, failed = dpotrf(block.T, lower=True, overwrite_a=True)
     return None if failed else factor.T
 
-# %% ../nbs/0_foundations/002_covariance.ipynb #26f6bcd1
+# %% ../nbs/0_foundations/002_covariance.ipynb #6a6bc00d
 FEW_POINTS = 300
 
 
@@ -43,6 +43,8 @@ def pivoted_factor(covariance: "Covariance", rows: Positions, max_rank: int) -> 
     total, rank = covariance.diagonal()[rows], 0
     left, factor = total.copy(), np.empty((min(max_rank, len(rows)), len(rows)))
     groups = np.array_split(np.arange(len(rows)), 1 if len(rows) <= FEW_POINTS else 64)
+    if len(rows) <= FEW_POINTS:  # one call costs less than a call for each column
+        covariance, rows = DenseCovariance(covariance.block(rows, rows)), np.arange(len(rows))
     while rank < len(factor) and left.any():
         pivots, known = np.array([group[left[group].argmax()] for group in groups]), rank
         columns = covariance.block(rows[pivots], rows) - factor[:known, pivots].T @ factor[:known]

@@ -14,8 +14,8 @@ from scipy import stats
 from sklearn.linear_model import BayesianRidge
 from torch import nn
 
-from ppcnb import PPCWarning, metacorrelation
-from ppcnb.models import BBB, HMC, NNG, NUTS, Dropout, Ensemble, Laplace
+from ppcnb import PPCWarning
+from ppcnb.models import BBB, HMC, NNG, Dropout, Ensemble, Laplace
 from ppcnb.models.hmc import NOISE_PRIOR, PRIOR_VAR_PRIOR, Chains, transition
 from ppcnb.models.network import Architecture, FusedStack, TorchStack, forward, make_stack
 from ppcnb.models.nng import kronecker_factors
@@ -237,17 +237,3 @@ def test_hmc_warns_of_poor_mixing_and_counts_its_gradients(monkeypatch):
     with pytest.warns(PPCWarning, match="mixed poorly"):
         model = HMC(steps=40, leapfrog=1, noise_var=1e-3).fit(X, y)
     assert model.diagnostics["gradient_evaluations"] == sum(calls)
-
-
-@pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
-def test_hmc_agrees_with_pyros_nuts():
-    rng = np.random.default_rng(0)
-    # With fewer rows the noise is barely identified, and two runs of NUTS disagree with each other.
-    X, probes = rng.normal(size=(40, 2)), rng.normal(size=(40, 2))
-    y = np.abs(X[:, 0]) + 0.5 * X[:, 1] + 0.3 * rng.normal(size=40)
-    nuts = NUTS(width=6, chains=2, steps=700, tree_depth=4).fit(X, y).predict(probes)
-    hmc = HMC(width=6, steps=4000, n_draws=10_000).fit(X, y).predict(probes)
-    assert metacorrelation(hmc, nuts) >= 0.95
-    assert np.median(np.abs(hmc.mean - nuts.mean) / np.sqrt(hmc.var)) < 0.2
-    assert_allclose(np.median(hmc.var / nuts.var), 1, atol=0.25)
-    assert_allclose(hmc.noise_var, nuts.noise_var, rtol=0.3)

@@ -58,7 +58,7 @@ def _left_as_found(modules: list[nn.Module], seed: int) -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
 
-# %% ../../nbs/7_tools/707_pyro.ipynb #e7714d6b
+# %% ../../nbs/7_tools/707_pyro.ipynb #148bcb0d
 Draw: TypeAlias = dict[str, Tensor]
 
 
@@ -71,12 +71,12 @@ def _free_sites(trace: Any) -> Draw:
 
 
 def _from_guide(guide: Any, arguments: tuple, n_draws: int) -> list[Draw]:
-    if getattr(guide, "prototype_trace", True) is None:
-        raise ValueError("guide has never been run. Train it, or call it once after loading its parameters.")
     if hasattr(guide, "laplace_approximation"):
         raise ValueError(
             "guide is still a point estimate, with no variance. Pass guide.laplace_approximation(X, y)."
         )
+    if getattr(guide, "prototype_trace", True) is None:
+        raise ValueError("guide has never been run. Train it, or call it once after loading its parameters.")
     known = set(pyro.get_param_store().keys())
     draws = [_free_sites(poutine.trace(guide).get_trace(*arguments)) for _ in range(n_draws)]
     fresh = sorted(name for name in set(pyro.get_param_store().keys()) - known if "$$$" not in name)
