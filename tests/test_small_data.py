@@ -142,6 +142,19 @@ def test_a_committee_trusts_the_member_that_is_right_and_trains_it_on_every_row(
     assert model._members["right"].n_rows == 200 and not hasattr(members["right"], "n_rows")
 
 
+def test_copies_among_the_held_out_rows_do_not_shrink_a_committees_noise():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=160), "kind": rng.choice(LETTERS[:2], 160)})
+    y = np.sin(X.x.to_numpy()) + 0.5 * rng.normal(size=160)
+    once, twice = (
+        make_model("committee", "quick", members=["gp", "blind"])
+        .fit(X[:60], y[:60], (X.iloc[rows], y[rows]))
+        .diagnostics["factors"]
+        for rows in (np.arange(60, 160), np.arange(60, 160).repeat(2))
+    )
+    assert twice == pytest.approx(once, rel=0.02)
+
+
 def test_a_committee_does_not_reward_a_member_for_memorising():
     class Memory(Line):
         def fit(self, X, y):

@@ -133,7 +133,7 @@ def _fitted(member: Any, X: AnyArray, y: Floats, validation: tuple[AnyArray, Flo
 def _rows_of(X: AnyArray, rows: Positions) -> AnyArray:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
-# %% ../../nbs/1_models/121_committee.ipynb #0d8e50a2
+# %% ../../nbs/1_models/121_committee.ipynb #8035416d
 @dataclass(kw_only=True, eq=False)
 class Committee(Configured):
     """The mixture of several models, their disagreement included, with weights learnt from held-out rows.
@@ -191,7 +191,9 @@ class Committee(Configured):
     def _weigh(self, X: AnyArray, y: Floats, validation: tuple[AnyArray, Floats], unit: Scaling) -> None:
         for member in self._members.values():
             _fitted(member, X, y, validation)
-        some = np.random.default_rng(self.seed).permutation(len(validation[1]))[: self.held_out]
+        copies = pd.DataFrame(np.column_stack(validation)).duplicated().to_numpy()
+        some = np.random.default_rng(self.seed).permutation(len(copies))
+        some = some[~copies[some]][: self.held_out]
         predictions = self._predictions(_rows_of(validation[0], some))
         standard = [rescaled(p, 1 / unit.y_scale, -unit.y_shift / unit.y_scale) for p in predictions]
         self._weights, self._factors = learn_weights(standard, unit.response(validation[1][some]))
