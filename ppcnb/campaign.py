@@ -119,7 +119,7 @@ def _first_design(brief: Brief, request: Request, seed: int) -> Positions:
         lambda pool, own: first_design(rows, categorical, Basket(nothing, pool, **own), seed),
     )
 
-# %% ../nbs/7_tools/727_plan.ipynb #54718a9d
+# %% ../nbs/7_tools/727_plan.ipynb #bac6afff
 @dataclass(frozen=True)
 class _Workshop:
     """Makes the plan's models, and says what is going on."""
@@ -144,7 +144,7 @@ def _fit(plan: Plan, who: Entrant, shop: _Workshop) -> None:
         who.name,
         Surrogate(shop.make(who, budget=shop.budget), measured.codes, response),
     )
-    models, met = [], np.ones(len(measured.y), bool)
+    models, met = [], plan._brief.within
     for requirement, second in plan._brief.required:
         known, met = np.isfinite(second.values), met & requirement.holds(second.values)
         models.append(
@@ -153,7 +153,7 @@ def _fit(plan: Plan, who: Entrant, shop: _Workshop) -> None:
                 Surrogate(shop.make(who, budget=shop.budget), measured.codes[known], second.take(known)),
             )
         )
-    plan._limits = Limits(models, met) if models else None
+    plan._limits = Limits(models, met) if plan._asked.require else None
 
 
 def _choose(plan: Plan, request: Request, shop: _Workshop) -> Positions:
@@ -221,7 +221,7 @@ def _pick(plan: Plan, request: Request, shop: _Workshop) -> None:
     )
     plan.picks = pd.concat([own.reset_index(drop=True), shown], axis=1)
 
-# %% ../nbs/7_tools/727_plan.ipynb #6056ced2
+# %% ../nbs/7_tools/727_plan.ipynb #08c1ea77
 def check_out(
     out: Path, brief: Brief, asked: Question, inputs: Sequence[Any], force: bool, rows: Table | None = None
 ) -> None:
@@ -233,7 +233,8 @@ def check_out(
         brief.sheet,
         columns={name: column for name, column in brief.sheet.columns.items() if column not in results},
     )
-    unlisted = list(brief.pool.columns) if brief.pool and asked.space is not None else []
+    ranges = brief.pool.columns.values() if brief.pool and asked.space is not None else []
+    unlisted = [each.name for each in ranges if len(each.labels[1]) > 100]  # another sample has other values
     bounds = brief.response.bounds if brief.response else ()
     is_backtest = is_table_of(["rows_measured", "picked", "random", "advantage", "advantage_se"])
 

@@ -216,6 +216,14 @@ def second_sheet():
     return "old.xlsx"
 
 
+def commented():
+    cli(f"{SELECT} --out old.xlsx")
+    book = openpyxl.load_workbook("old.xlsx")
+    book.active["A2"].comment = openpyxl.comments.Comment("yield 81.2", "lab")
+    book.save("old.xlsx")
+    return "old.xlsx"
+
+
 def written(name, contents):
     Path(name).write_bytes(contents)
     return name
@@ -227,9 +235,10 @@ def written(name, contents):
         lambda: "batch_with_results.csv",
         lambda: "screen.csv",
         second_sheet,
+        commented,
         lambda: written("broken.xlsx", b"PK\x03\x04 cut short"),
     ],
-    ids=["results", "unrelated", "second sheet", "unreadable"],
+    ids=["results", "unrelated", "second sheet", "comment", "unreadable"],
 )
 def test_only_our_untouched_output_is_replaced(make):
     out = make()

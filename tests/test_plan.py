@@ -143,3 +143,53 @@ def test_a_shortlist_is_announced_and_keeps_the_best(monkeypatch):
 def test_bad_questions_are_refused_by_name(keywords, message):
     with pytest.raises(ValueError, match=message):
         ppcnb.plan(RUNS, "y", pool=POOL, **keywords)
+
+
+def test_a_logged_range_reaches_its_small_values():
+    def measured(rows):
+        return rows[["dose"]].assign(y=-(np.log(rows.dose / 0.03) ** 2))
+
+    options, runs = {"space": {"dose": (1e-4, 1e3)}, "log": "dose", "goal": "max"}, None
+    for _ in range(3):
+        runs = pd.concat([runs, measured(ppcnb.plan(runs, "y", **options).picks)], ignore_index=True)
+    assert 0.015 < runs.dose[runs.y.idxmax()] < 0.06
+
+
+def test_a_run_that_breaks_a_limit_is_not_the_one_to_beat():
+    made = ppcnb.plan(RUNS, "y", pool=POOL, goal="max", require="heat <= 35", q=2)
+    allowed = RUNS[RUNS.heat <= 35]
+    assert f"requirements gave {allowed.y.max():.6g}" in made.verdict and "are likely to pay" in made.verdict
+    assert made.picks.loc[0, list(SPACE)].tolist() == [35, "ethanol"]
+    assert "predicted setting is heat 35, solvent ethanol" in made.verdict
+
+
+@pytest.mark.parametrize(
+    ("measured", "options", "message"),
+    [
+        (RUNS.assign(y=RUNS.y.map("{:.1f}%".format)), {"goal": 75}, "write 75%"),
+        (RUNS[:6].assign(y=[41, 52, 621, 38, 47, 55]), {}, "'621' is far from the rest"),
+        (RUNS.assign(solvent=["#REF!", *RUNS.solvent[1:]]), {}, "spreadsheet's error"),
+    ],
+    ids=["percent", "lost point", "error"],
+)
+def test_a_likely_slip_is_named(measured, options, message):
+    with pytest.warns(ppcnb.PPCWarning, match=message):
+        ppcnb.plan(measured, "y", pool=POOL, bounds=np.array([0, 1000]), **options)
+
+
+def test_an_unread_column_of_a_space_is_named():
+    space = pd.DataFrame({"factor": ["heat"], "low": [20], "high": [90], "steps": [5]})
+    with pytest.warns(ppcnb.PPCWarning, match="'steps' is not read"):
+        ppcnb.plan(None, "y", space=space)
+
+
+@pytest.mark.parametrize("heat", [(20, 90, 5), (20, 90)], ids=["listed", "sampled"])
+def test_picks_from_a_space_are_replaced_only_while_untouched(tmp_path, heat):
+    options = {"space": SPACE | {"heat": heat}, "out": (out := tmp_path / "day.csv"), "q": 2}
+    ppcnb.plan(None, "y", **options)
+    ppcnb.plan(None, "y", seed=1, **options)
+    ours = pd.read_csv(out, dtype=str)
+    for column in SPACE:
+        ours.assign(**{column: ours[column] + " ran: 71.5"}).to_csv(out, index=False)
+        with pytest.raises(ValueError, match="force"):
+            ppcnb.plan(None, "y", **options)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
+import ppcnb
 from ppcnb import PPCWarning, read_table
 from ppcnb.tables import grids
 from ppcnb.tables.cells import read_moment, read_number
@@ -445,3 +446,10 @@ TWELVE_RUNS = "run,a,y\n" + "".join(f"r{i},{i * i},{50 + i % 5}\n" for i in rang
 def test_a_block_of_statistics_is_left_out(saved, labels):
     with pytest.warns(PPCWarning, match="left out rows 14, 15"):
         assert len(read_table(saved(TWELVE_RUNS + "".join(f"{label},3,4\n" for label in labels)))) == 12
+
+
+def test_each_category_counts_toward_the_limit_on_inputs(monkeypatch):
+    monkeypatch.setattr("ppcnb.tables.design.MAX_INPUT_NUMBERS", 50)
+    rows = pd.DataFrame({"kind": list("abcde") * 4, "y": np.arange(20.0)})
+    with pytest.raises(ValueError, match="20 × 5 inputs"):
+        ppcnb.plan(rows, "y")

@@ -43,7 +43,7 @@ def only_imports(source: str) -> bool:
 
 
 def offer(path: Path, notebook: NotebookNode) -> str:
-    """The line that offers the notebook. In Markdown, Quarto would point the link at the page."""
+    """The line that offers the notebook."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     links = [f'<a href="{path.name}" download>Download this notebook</a>']
     if more := [name for name in NOT_REQUIRED if re.search(rf"^(from|import) {name}", code, re.MULTILINE)]:
@@ -114,7 +114,8 @@ def settings() -> dict[str, object]:
 
 
 def polished(html: str) -> str:
-    """Mends two habits of Chromium's: setting "log det" as one word, and breaking a flag after its dashes."""
+    """Quarto points a download at the page. Chromium runs "log det" together, and breaks a flag at --."""
+    html = html.replace('.html" download=""', '.ipynb" download=""')
     html = re.sub(r"<mo>\u2061</mo>(?!(?:</?mrow>)*<mo)", '<mo rspace="0.17em">\u2061</mo>', html)
     return re.sub(r"(?<!<pre>)<code>(?=--[\w -]{1,25}</code>)", '<code class="flag">', html)
 

@@ -174,14 +174,14 @@ def score(
         )
         say(f"Saved in {out}. Open {out / 'report.html'}.")
 
-# %% ../../nbs/7_tools/751_commands.ipynb #7de4db33
+# %% ../../nbs/7_tools/751_commands.ipynb #7ea9fcc9
 def _candidate_models(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     return list(PAPER_MODELS) if value.strip().lower() == "auto" else model_names(ctx, param, value)
 
 
 def _goal(ctx: click.Context, param: click.Parameter, value: str) -> str | float:
     with contextlib.suppress(ValueError):
-        return float(value)
+        return float(value[:-1]) / 100 if value.endswith("%") else float(value)
     return value
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_ROWS', 'Question', 'Brief', 'read_brief']
 
-# %% ../../nbs/7_tools/726_brief.ipynb #c3ffcbb2
+# %% ../../nbs/7_tools/726_brief.ipynb #684d1482
 import math
 import numbers
 import warnings
@@ -30,7 +30,7 @@ from .spaces import candidates_of, read_factors
 from .surrogates import Response
 from ..support.checks import Floats, as_choice, as_count, as_flag, as_positive, option, warn
 from ..tables import design
-from ..tables.columns import Table, frame_table
+from ..tables.columns import Column, Table, frame_table, match_name, unit_of
 from ..tables.suspicious import point_out
 
 # %% ../../nbs/7_tools/726_brief.ipynb #99954c70
@@ -99,14 +99,16 @@ class Question:
                 f"{option('strategy', 'thompson')} is for max and min. Leave it out to aim at a number."
             )
 
-# %% ../../nbs/7_tools/726_brief.ipynb #f85eb3f6
+# %% ../../nbs/7_tools/726_brief.ipynb #b1632725
 def _pool_of(asked: Question, n_measured: int, notes: list[str]) -> Table | None:
     if asked.space is None:
         return None if asked.pool is None else table_of(asked.pool, "pool", **asked.reading)
     source = (
         asked.space if isinstance(asked.space, Mapping) else table_of(asked.space, "space", **asked.reading)
     )
-    frame, sampled = candidates_of(read_factors(source), [asked.seed, n_measured])
+    logged = list({name for names in asked.log for name in (names, *names.split(","))})
+    factors = [replace(each, log=bool(match_name(each.name, logged))) for each in read_factors(source)]
+    frame, sampled = candidates_of(factors, [asked.seed, n_measured])
     notes.append(
         f"The space is large, so {len(frame):,} of its settings were sampled."
         if sampled
@@ -151,7 +153,7 @@ def _sort_requirements(
             )
     return allowed, modelled
 
-# %% ../../nbs/7_tools/726_brief.ipynb #d59bf8c5
+# %% ../../nbs/7_tools/726_brief.ipynb #2d90a12a
 FEWEST_ROWS = 3
 
 
@@ -166,6 +168,7 @@ class Brief:
     measured: design.Measurements | None = None
     response: Response | None = None
     required: list[tuple[Requirement, Response]] = field(default_factory=list)
+    within: np.ndarray = field(default_factory=lambda: np.empty(0, bool))  # runs known to break no limit
     codes: Floats = field(default_factory=lambda: np.empty(0))  # of the pool
     tried: Floats = field(default_factory=lambda: np.empty(0))  # measured or failed
     pending: Floats = field(default_factory=lambda: np.empty(0))
@@ -195,9 +198,24 @@ def _second_response(measured: design.Measurements, requirement: Requirement, lo
     point_out(
         [column.take(known)], [design.logarithms(column.take(known), values[known]) if log else values[known]]
     )
+    _point_out_scale(column, values[known], requirement.limit)
     return Response(values, log=log)
 
-# %% ../../nbs/7_tools/726_brief.ipynb #39b78214
+
+def _point_out_scale(column: Column, values: Floats, aim: float) -> None:
+    if abs(aim) > 10 * np.abs(values).max():
+        hint = f" The column is in percent, so write {aim:g}%." * (unit_of(column) == "%")
+        warn(f"{aim:g} is over ten times any measured value of {column.name!r}. Check its units.{hint}")
+
+
+def _within(table: Table, requirements: Sequence[str]) -> np.ndarray:
+    within = np.ones(len(table), bool)
+    for each in map(Requirement.of, requirements):
+        if (column := table.find(each.name)) and column.is_number.all():
+            within &= each.holds(table.values(column))
+    return within
+
+# %% ../../nbs/7_tools/726_brief.ipynb #a302c7b7
 def read_brief(source: Any, asked: Question) -> Brief:
     """Reads the measured rows, and all that the question names."""
     sheet = table_of(source, "measured", may_be_empty=True, **asked.reading)
@@ -239,6 +257,9 @@ def read_brief(source: Any, asked: Question) -> Brief:
         brief.required = [
             (each, _second_response(measured, each, each.name in own(log))) for each in modelled
         ]
+        brief.within = _within(measured.table, asked.require)
+        if not isinstance(asked.goal, str):
+            _point_out_scale(measured.table.column(asked.y), measured.y, asked.goal)
         notes.insert(0, str(measured))
         if pool:
             brief.codes = measured.read(pool)

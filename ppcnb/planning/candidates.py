@@ -44,7 +44,7 @@ def table_of(source: Any, name: str, may_be_empty: bool = False, **reading: Any)
             return Table(name if isinstance(source, pd.DataFrame) else str(source), {}, [])
         raise
 
-# %% ../../nbs/7_tools/721_candidates.ipynb #a76ef02c
+# %% ../../nbs/7_tools/721_candidates.ipynb #46b25e4f
 _COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -84,7 +84,7 @@ def read_response(measured: Measurements, sd: str | None, log: bool, bounds: Any
     try:
         low, high = (
             sign * math.inf if end is None else float(end)
-            for sign, end in zip((-1, 1), bounds or (None, None), strict=True)
+            for sign, end in zip((-1, 1), (None, None) if bounds is None else bounds, strict=True)
         )
     except (TypeError, ValueError):
         low = high = math.nan

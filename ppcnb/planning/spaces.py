@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FIELDS', 'MAX_CANDIDATES', 'Factor', 'read_factors', 'candidates_of', 'first_design']
 
-# %% ../../nbs/7_tools/725_spaces.ipynb #34d97224
+# %% ../../nbs/7_tools/725_spaces.ipynb #79f93215
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -17,12 +17,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
-from ..support.checks import Floats, Positions, as_floats
+from ..support.checks import Floats, Positions, as_floats, warn
 from ..tables.cells import as_typed, tidy
 from ..tables.columns import Table
 from ..tal.basket import Basket
 
-# %% ../../nbs/7_tools/725_spaces.ipynb #51b80ef6
+# %% ../../nbs/7_tools/725_spaces.ipynb #86acb1ea
 @dataclass(frozen=True)
 class Factor:
     """One thing to set. `levels`, or else a range."""
@@ -33,6 +33,7 @@ class Factor:
     high: float | None = None
     step: float | None = None
     total: float | None = None
+    log: bool = False
 
     def __post_init__(self) -> None:
         numbers = [value for value in (self.low, self.high, self.step, self.total) if value is not None]
@@ -53,6 +54,14 @@ class Factor:
     def span(self) -> float:
         return float(Decimal(str(self.high)) - Decimal(str(self.low)))
 
+    @property
+    def ratios(self) -> list[float]:
+        """The settings of a logarithmic range, or none."""
+        if not (self.log and self.low and self.high and self.low > 0) or self.step:
+            return []
+        inner = [float(f"{each:.3g}") for each in np.geomspace(self.low, self.high, 1001)]
+        return sorted({self.low, *(each for each in inner if self.low < each < self.high), self.high})
+
     def ladder(self, step: float | None = None) -> tuple[float, int]:
         """The range's step, and how many of them fit."""
         step = step or self.step or 10.0 ** math.floor(math.log10(self.span or 1) - 3)
@@ -60,14 +69,14 @@ class Factor:
 
     def at(self, steps: np.ndarray, step: float | None = None) -> np.ndarray:
         """The settings that many steps from the start, without rounding errors in their digits."""
-        if self.levels:
-            return np.array(self.levels, dtype=object)[steps]
+        if listed := self.levels or (not step and self.ratios):
+            return np.array(listed, dtype=object)[steps]
         low, step = float(self.low or 0), self.ladder(step)[0]
         digits = max(-int(Decimal(repr(float(each))).normalize().as_tuple().exponent) for each in (low, step))
         values = np.round(low + step * steps, max(digits, 0))
         return values if digits > 0 else values.astype(np.int64)
 
-# %% ../../nbs/7_tools/725_spaces.ipynb #e9e8d4d2
+# %% ../../nbs/7_tools/725_spaces.ipynb #2a8fcb8a
 FIELDS = ("levels", "low", "high", "step", "total")
 
 
@@ -84,6 +93,8 @@ def _from_entry(name: str, entry: Any) -> Factor:
                 f"The factor {name!r} has {sorted(unknown)}. Its keys may be {', '.join(FIELDS)}."
             )
         return Factor(name, **entry)
+    if isinstance(entry, str):
+        entry = [level.strip() for level in entry.split("|")]
     return Factor(name, pd.unique(pd.Series(entry, dtype=object)).tolist())
 
 
@@ -96,6 +107,9 @@ def read_factors(space: Mapping[str, Any] | Table) -> list[Factor]:
     ]
     if "" in names or len(set(names)) < len(names):
         raise ValueError(f"{space.file}: each row needs a factor's name, and a name may have only one row.")
+    known = [column.name for column in map(space.find, ("factor", *FIELDS)) if column]
+    if unknown := [name for name in space.columns if name not in known]:
+        warn(f"{space.file}: {unknown[0]!r} is not read. A space's columns are factor, {', '.join(FIELDS)}.")
     found = {key: space.values(column).tolist() for key in FIELDS[1:] if (column := space.find(key))}
     listed = column.cells if (column := space.find("levels")) else [""] * len(names)
     return [
@@ -157,7 +171,7 @@ def _mixture(parts: list[Factor], total: float, rng: np.random.Generator) -> pd.
     deals = _shuffled_deals(limits, round(count), rng) if deals is None else deals
     return pd.DataFrame({part.name: part.at(own, step) for part, own in zip(parts, deals.T)})
 
-# %% ../../nbs/7_tools/725_spaces.ipynb #382c6fc7
+# %% ../../nbs/7_tools/725_spaces.ipynb #8a569017
 def candidates_of(factors: list[Factor], seed: Sequence[int]) -> tuple[pd.DataFrame, bool]:
     """The settings, and whether they are only a sample."""
     if not factors:
@@ -167,7 +181,9 @@ def candidates_of(factors: list[Factor], seed: Sequence[int]) -> tuple[pd.DataFr
     mixtures = [
         _mixture([factor for factor in factors if factor.total == total], total, rng) for total in totals
     ]
-    sizes = [len(factor.levels) or factor.ladder()[1] + 1 for factor in alone] + [*map(len, mixtures)]
+    sizes = [len(factor.levels or factor.ratios) or factor.ladder()[1] + 1 for factor in alone] + [
+        *map(len, mixtures)
+    ]
     if math.prod(sizes) <= MAX_CANDIDATES:
         steps = np.indices(sizes).reshape(len(sizes), -1)
     else:

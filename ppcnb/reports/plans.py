@@ -96,9 +96,9 @@ def typed_frame(table: Table, numbers: dict[str, Floats]) -> pd.DataFrame:
                 columns[name] = as_series(table, column, as_text=False)
     return pd.DataFrame(columns)
 
-# %% ../../nbs/7_tools/732_plans.ipynb #0cd3ad11
+# %% ../../nbs/7_tools/732_plans.ipynb #6854dc32
 def is_untouched(path: Path, sources: Sequence[Table], unlisted: Collection[str], bounds: Any) -> bool:
-    """Whether the file is picks or predictions from these `sources`. `unlisted` factors may be anything."""
+    """Whether the file is picks or predictions from these `sources`. `unlisted` factors may be any number."""
     table = bare_table(path)
     names = our_columns(table) if table else []
     if not table or len(names) < 3 or list(table.columns)[-len(names) :] != names:
@@ -119,7 +119,9 @@ def is_untouched(path: Path, sources: Sequence[Table], unlisted: Collection[str]
         return False
     if "pick" in ours and ours["pick"].readings[:, 0].tolist() != [*range(1, len(table) + 1)]:
         return False
-    for name in (name for name in list(table.columns)[: -len(names)] if not match_name(name, list(unlisted))):
+    for name in list(table.columns)[: -len(names)]:
+        if match_name(name, list(unlisted)) and table.columns[name].is_number.all():
+            continue
         theirs = [column for source in sources if (column := source.find(name))]
         texts = {text.casefold() for column in theirs for text in ["", *column.labels[1]]}
         for cell in table.columns[name].cells:

@@ -133,7 +133,7 @@ def _setting(table: Table, row: int, plan: Plan) -> str:
     )
     return f"{as_typed(label.cells[row])} ({inputs})" if label else inputs
 
-# %% ../../nbs/7_tools/733_verdict.ipynb #a4b97c70
+# %% ../../nbs/7_tools/733_verdict.ipynb #02307af1
 def _search_verdict(plan: Plan, model: Surrogate, pool: Table) -> list[str]:
     brief, goal, limits = plan._brief, plan._asked.goal, plan._limits
     assert brief.measured is not None
@@ -149,6 +149,7 @@ def _search_verdict(plan: Plan, model: Surrogate, pool: Table) -> list[str]:
     codes = np.vstack([model.codes, brief.codes[rows]])
     found = model.table(model.predict(codes))
     likely = limits.chance(codes) >= 0.5 if limits else np.ones(len(codes), bool)
+    likely[: len(y)] &= brief.within
     if likely.any():
         k = int(np.argmax(np.where(likely, _merit(found.prediction.to_numpy(), goal), -np.inf)))
         where = (

@@ -26,7 +26,7 @@ from charset_normalizer import from_bytes
 from ..support.checks import option, warn
 from .cells import Cell, read_number, tidy
 
-# %% ../../nbs/7_tools/711_grids.ipynb #82dee70e
+# %% ../../nbs/7_tools/711_grids.ipynb #4cbe6410
 MAX_BYTES = 250_000_000
 MAX_UNPACKED_BYTES = 500_000_000
 MAX_CELLS = 20_000_000
@@ -39,7 +39,7 @@ class Grid(NamedTuple):
 
     rows: list[list[Cell]]
     separator: str
-    n_sheets: int = 1
+    has_more: bool = False  # other sheets, comments or drawings
 
 
 def _within(count: int, limit: int, what: str) -> None:
@@ -179,7 +179,7 @@ def _choose_sheet(book: Any, wanted: str | None) -> tuple[str, list[str]]:
     tables = [title for title in visible if _holds_table(book[title])] or visible
     return tables[0], tables[1:]
 
-# %% ../../nbs/7_tools/711_grids.ipynb #0ed814f9
+# %% ../../nbs/7_tools/711_grids.ipynb #4ca97b33
 def _check_size(archive: zipfile.ZipFile) -> None:
     """Counting the tags of cells is a hundred times quicker than reading them."""
     _within(sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes when unpacked")
@@ -187,7 +187,7 @@ def _check_size(archive: zipfile.ZipFile) -> None:
         with archive.open(name) as part:
             count = 0
             while chunk := part.read(2**22):
-                count += chunk.count(b"<c ") + chunk.count(b"<c>")
+                count += sum(map(chunk.count, (b"<c ", b"<c>", b":c ")))
                 _within(count, MAX_WORKBOOK_CELLS, "cells")
 
 
@@ -198,6 +198,7 @@ def workbook_grid(data: bytes, name: str, sheet: str | None = None) -> Grid:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(archive)
+            annotated = any(re.search("[cC]omments|drawings", part) for part in archive.namelist())
             stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             book = load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
@@ -215,7 +216,7 @@ def workbook_grid(data: bytes, name: str, sheet: str | None = None) -> Grid:
         ) from error
     if others:
         warn(f"{name}: the sheet {title!r} was read. For another, write '{name}#{others[0]}'.")
-    return Grid(rows, "", len(book.sheetnames))
+    return Grid(rows, "", annotated or len(book.sheetnames) > 1)
 
 # %% ../../nbs/7_tools/711_grids.ipynb #03d162e6
 def split_sheet(path: str | Path) -> tuple[Path, str | None]:

@@ -19,13 +19,15 @@ from .cells import as_typed, is_gap, read_number, read_truth
 from .columns import Column
 from .layout import list_rows
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #bdfa01cc
+# %% ../../nbs/7_tools/715_suspicious.ipynb #1f61ccb9
 SENTINELS = (-99, -999, -999.9, -999.25, -9999, -99999, 999, 999.9, 9999, 99999)
 FEWEST_OTHERS = 8
 
 
 def _stranded_above(values: Floats) -> np.ndarray:
     ordered = np.sort(values)
+    if 4 < len(values) <= FEWEST_OTHERS and 0 < ordered[-2] < min(ordered[-1] / 5, 10 * ordered[0]):
+        return values == ordered[-1]
     cuts = np.arange(max(FEWEST_OTHERS, len(values) - max(1, len(values) // 6)), len(values))
     spans = ordered[cuts - 1] - ordered[0]
     for cut in cuts[(spans > 0) & (ordered[cuts] - ordered[cuts - 1] > 3 * spans)]:
@@ -58,7 +60,7 @@ def _is_slip(label: str, usual: str, counts: Counter[str]) -> bool:
     near = abs(len(a) - len(b)) <= 1 and (sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() > 0.8)
     return rare and same_start and near
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #2f8f9ce6
+# %% ../../nbs/7_tools/715_suspicious.ipynb #8a51005d
 _AMOUNT = re.compile(r"[<>≤≥~≈]=? ?[-+]?[\d.,]+ ?\S{0,6}|\d{1,4}:[0-5]\d")
 
 
@@ -69,6 +71,8 @@ def odd_labels(counts: Counter[str]) -> Iterator[tuple[str, str]]:
         if usual := next((usual for usual in labels[:k] if _is_slip(label, usual, counts)), None):
             yield label, f"is nearly {usual!r}, but counts as another category. Correct it if they are one."
             labels[k] = usual
+    for label in filter(re.compile(r"#[A-Z/0]+[!?]").fullmatch, labels):
+        yield label, "is a spreadsheet's error, but counts as a category. Correct the formula."
     numbers = {label for label in labels[:1000] if (found := read_number(label)) and not found.unit}
     words = [label for label in labels[:1000] if label not in numbers and not is_gap(label)]
     if words and (len(numbers) > 1 or all(map(_AMOUNT.fullmatch, words))):

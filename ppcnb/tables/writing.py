@@ -138,7 +138,7 @@ def check_outputs(
                 f"with {option('force', True)}."
             )
 
-# %% ../../nbs/7_tools/716_writing.ipynb #10c7f934
+# %% ../../nbs/7_tools/716_writing.ipynb #9df50680
 def bare_table(path: Path) -> Table | None:
     """The table in a file that holds nothing else, or None."""
     try:
@@ -148,7 +148,7 @@ def bare_table(path: Path) -> Table | None:
         return None
     rows = [row for row in grid.rows if any(map(tidy, row))]
     header, numbers = [*map(tidy, rows[0])] if rows else [], range(2, len(rows) + 1)
-    if grid.n_sheets > 1 or len(rows) < 2 or max(map(len, rows)) > len(set(header)):
+    if grid.has_more or len(rows) < 2 or max(map(len, rows)) > len(set(header)):
         return None
     cells = zip(*([*row, *[""] * (len(header) - len(row))] for row in rows[1:]))
     return Table(

@@ -151,12 +151,12 @@ def test_copied_commands_run_in_a_shell(opened, tmp_path):
         block.locator(".code-copy-button").dispatch_event("click")
         return page.evaluate("navigator.clipboard.readText()")
 
-    file = page.locator(".code-with-filename").first
-    (tmp_path / file.locator("strong").inner_text()).write_text(copied(file))
+    for file in page.locator(".code-with-filename").all()[:2]:
+        (tmp_path / file.locator("strong").inner_text()).write_text(copied(file))
     command = copied(page.locator(".code-copy-outer-scaffold:has(pre.sh)").first)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    subprocess.run(["sh", "-ec", command], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
-    assert "ppcnb select" in command and len(list(tmp_path.iterdir())) == 2
+    printed = subprocess.check_output(["sh", "-ec", command], cwd=tmp_path, env=os.environ | {"PATH": path})
+    assert command.startswith("ppcnb select") and b"toluene" in printed
 
 
 def test_a_downloaded_notebook_runs_outside_the_clone(opened, tmp_path):
