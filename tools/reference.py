@@ -41,7 +41,7 @@ def call_text(name: str, thing: object) -> str:
     text = name + str(inspect.Signature(parameters_of(thing))).replace("Ellipsis", "<by budget>")
     if not isinstance(thing, type):
         result = inspect.formatannotation(inspect.signature(thing).return_annotation)
-        text += " -> " + re.sub(r"\b(\w+\.)+|'|\[tuple\[typing.Any.*?\]\]\]", "", result)
+        text += " -> " + re.sub(r"\b(\w+\.)+|'|(?<=ndarray)\[.*?64\]\]", "", result)
     text = re.sub(r"<function (\w+) at \w+>", r"\1", text)
     return "\n    ".join(line.strip() for line in re.findall(r".{1,85}(?:, |$)", text))
 
