@@ -28,12 +28,13 @@ def fit_seconds(name: str, n_rows: int) -> float:
 
 
 def fits() -> list[dict[str, object]]:
-    default, single = (
-        json.loads(
-            subprocess.check_output([sys.executable, "-W", "ignore", __file__, "--child"], env=variables)
-        )
-        for variables in (DEFAULT, DEFAULT | dict.fromkeys(VARIABLES, "1"))
-    )
+    def times(variables: dict[str, str]) -> list[float]:
+        command = [sys.executable, "-W", "ignore", __file__, "--child"]
+        return json.loads(subprocess.check_output(command, env=variables))
+
+    # In turns, since a shared machine's speed drifts.
+    runs = [times(each) for each in [DEFAULT, DEFAULT | dict.fromkeys(VARIABLES, "1")] * 2]
+    default, single = map(min, *runs[::2]), map(min, *runs[1::2])
     return [
         {"model": name, "rows": n_rows, "default (s)": a, "default / one thread": a / b}
         for (name, n_rows), a, b in zip(FITS, default, single)
