@@ -15,7 +15,7 @@ demo: .venv/.user
 	$(BIN)/ppcnb compare friedman --out out/demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
