@@ -221,7 +221,7 @@ def _pick(plan: Plan, request: Request, shop: _Workshop) -> None:
     )
     plan.picks = pd.concat([own.reset_index(drop=True), shown], axis=1)
 
-# %% ../nbs/7_tools/727_plan.ipynb #08c1ea77
+# %% ../nbs/7_tools/727_plan.ipynb #3fcffefb
 def check_out(
     out: Path, brief: Brief, asked: Question, inputs: Sequence[Any], force: bool, rows: Table | None = None
 ) -> None:
@@ -233,14 +233,12 @@ def check_out(
         brief.sheet,
         columns={name: column for name, column in brief.sheet.columns.items() if column not in results},
     )
-    ranges = brief.pool.columns.values() if brief.pool and asked.space is not None else []
-    unlisted = [each.name for each in ranges if len(each.labels[1]) > 100]  # another sample has other values
     bounds = brief.response.bounds if brief.response else ()
     is_backtest = is_table_of(["rows_measured", "picked", "random", "advantage", "advantage_se"])
 
     def is_ours(path: Path) -> bool:
         return report.is_untouched(
-            path, [settings, *filter(None, [brief.pool, rows])], unlisted, bounds
+            path, [settings, *filter(None, [brief.pool, rows])], bounds
         ) or is_backtest(path)
 
     files = [str(source) for source in inputs if isinstance(source, str | os.PathLike)]
@@ -364,7 +362,7 @@ def plan(
             heard,
         )
 
-# %% ../nbs/7_tools/727_plan.ipynb #3ae3d780
+# %% ../nbs/7_tools/727_plan.ipynb #70881b2e
 def _carry_out(
     plan: Plan, models: list[Entrant], shop: _Workshop, backtest: bool, out: Path | None, heard: list[str]
 ) -> Plan:
@@ -436,7 +434,7 @@ def _carry_out(
             out,
             sections,
             partial(shop.make, who),
-            [*brief.notes, settings, *(f"Warning: {each}" for each in heard)],
+            [*brief.notes, settings, report.checksum_note(out), *(f"Warning: {each}" for each in heard)],
         )
         shop.tell(f"Saved {out} and {out.with_suffix('.html')}.")
     return plan

@@ -1,5 +1,7 @@
 """Campaigns from Python, on functions whose best settings are known."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -193,3 +195,17 @@ def test_picks_from_a_space_are_replaced_only_while_untouched(tmp_path, heat):
         ours.assign(**{column: ours[column] + " ran: 71.5"}).to_csv(out, index=False)
         with pytest.raises(ValueError, match="force"):
             ppcnb.plan(None, "y", **options)
+
+
+@pytest.mark.parametrize("column", ["heat", "information_gain"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_number_typed_over_a_number_is_not_lost(tmp_path, suffix, column):
+    runs = pd.DataFrame({"heat": range(20, 80, 5), "y": np.sin(np.arange(12) / 3)})
+    options = {"space": {"heat": (20, 90)}, "out": (out := tmp_path / f"day.{suffix}"), "q": 2}
+    ppcnb.plan(runs, "y", **options)
+    save = {"csv": partial(pd.DataFrame.to_csv, float_format="%.12f"), "xlsx": pd.DataFrame.to_excel}[suffix]
+    save(ppcnb.read_table(out), out, index=False)  # saved again, with nothing changed
+    ppcnb.plan(runs, "y", seed=1, **options)
+    save(ppcnb.read_table(out).assign(**{column: [61.3, 30]}), out, index=False)
+    with pytest.raises(ValueError, match="force"):
+        ppcnb.plan(runs, "y", **options)

@@ -246,6 +246,20 @@ def test_size_limits(saved, monkeypatch, limit):
             read_table(path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["µ;b\r1,5;2,5\r3,5;4,5\r", "µ\tb\r\n1\t2\r\n3\t4\r\n", "sep=:\nµ:b\n1:2\n3:"]
+)
+def test_cells_are_counted_before_any_is_decoded(saved, monkeypatch, encoding, text):
+    path = saved(text.encode(encoding))
+    monkeypatch.setattr(grids, "MAX_CELLS", 7)
+    assert read_table(path).shape == (2, 2)
+    monkeypatch.setattr(grids, "MAX_CELLS", 5)
+    monkeypatch.delattr(grids, "decode")
+    with pytest.raises(ValueError, match="limit of 5 cells"):
+        read_table(path)
+
+
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float_reads_back(value):
     assert read_number(repr(value)).point == value
@@ -453,3 +467,5 @@ def test_each_category_counts_toward_the_limit_on_inputs(monkeypatch):
     rows = pd.DataFrame({"kind": list("abcde") * 4, "y": np.arange(20.0)})
     with pytest.raises(ValueError, match="20 × 5 inputs"):
         ppcnb.plan(rows, "y")
+    with pytest.raises(ValueError, match="pool needs 20 × 5 inputs"):
+        ppcnb.plan(rows[:10], "y", pool=rows[["kind"]])

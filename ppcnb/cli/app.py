@@ -6,8 +6,7 @@
 __all__ = ['model_options', 'MAX_RANGE', 'compare', 'score', 'select', 'predict', 'parse_names', 'parse_numbers', 'run', 'report',
            'app', 'main']
 
-# %% ../../nbs/7_tools/751_commands.ipynb #2b79b125
-import contextlib
+# %% ../../nbs/7_tools/751_commands.ipynb #18287f26
 import io
 import re
 import sys
@@ -36,6 +35,7 @@ from ..predictive import Predictive
 from ..support.checks import option, warn
 from ..support.showing import paragraph, say
 from ..support.threads import cores
+from ..tables.cells import read_number
 
 # %% ../../nbs/7_tools/751_commands.ipynb #10190b1d
 def _keywords(dataset: str | None, budget: str, device: str, name: str) -> dict[str, Any]:
@@ -174,15 +174,13 @@ def score(
         )
         say(f"Saved in {out}. Open {out / 'report.html'}.")
 
-# %% ../../nbs/7_tools/751_commands.ipynb #7ea9fcc9
+# %% ../../nbs/7_tools/751_commands.ipynb #5c35d279
 def _candidate_models(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     return list(PAPER_MODELS) if value.strip().lower() == "auto" else model_names(ctx, param, value)
 
 
 def _goal(ctx: click.Context, param: click.Parameter, value: str) -> str | float:
-    with contextlib.suppress(ValueError):
-        return float(value[:-1]) / 100 if value.endswith("%") else float(value)
-    return value
+    return value if not (number := read_number(value)) or number.point is None else number.point
 
 
 def _bounds(ctx: click.Context, param: click.Parameter, value: str | None) -> list[str | None] | None:

@@ -132,28 +132,34 @@ def _declared(names: Sequence[str | None], tables: Sequence[Table]) -> list[str]
 def _own(table: Table, names: Sequence[str]) -> list[str]:
     return [column.name for column in map(table.find, names) if column]
 
-# %% ../../nbs/7_tools/726_brief.ipynb #e3f9f320
+# %% ../../nbs/7_tools/726_brief.ipynb #5b888028
+def _within(table: Table, requirements: Sequence[Requirement]) -> tuple[np.ndarray, list[Requirement]]:
+    """Which rows meet the requirements whose columns the table fills in, and the other requirements."""
+    within, others = np.ones(len(table), bool), []
+    for each in requirements:
+        if (column := table.find(each.name)) and column.is_number.all():
+            within &= each.holds(table.values(column))
+        else:
+            others.append(each)
+    return within, others
+
+
 def _sort_requirements(
     asked: Question, sheet: Table, pool: Table | None
 ) -> tuple[np.ndarray, list[Requirement]]:
-    allowed, modelled = np.ones(len(pool or ()), bool), []
-    solved = pool is not None and (results := pool.find(asked.y)) is not None and results.is_number.all()
-    for requirement in map(Requirement.of, asked.require):
-        column = pool.find(requirement.name) if pool else None
-        if pool and column and column.is_number.all() and not solved:
-            allowed &= requirement.holds(pool.values(column))
-        elif asked.goal == "learn" or asked.strategy == "thompson":
-            raise ValueError(
-                f"The pool does not give {requirement.name!r}, so it must be predicted. That needs "
-                f"{option('goal')} max, min or a number, and the default strategy."
-            )
-        else:
-            modelled.append(
-                requirement._replace(name=sheet.column(requirement.name).name) if len(sheet) else requirement
-            )
-    return allowed, modelled
+    allowed, modelled = np.ones(len(pool or ()), bool), [*map(Requirement.of, asked.require)]
+    if pool and not ((results := pool.find(asked.y)) and results.is_number.all()):  # else it is a replay
+        allowed, modelled = _within(pool, modelled)
+    if modelled and (asked.goal == "learn" or asked.strategy == "thompson"):
+        raise ValueError(
+            f"The pool does not give {modelled[0].name!r}, so it must be predicted. That needs "
+            f"{option('goal')} max, min or a number, and the default strategy."
+        )
+    return allowed, [
+        each._replace(name=sheet.column(each.name).name) if len(sheet) else each for each in modelled
+    ]
 
-# %% ../../nbs/7_tools/726_brief.ipynb #2d90a12a
+# %% ../../nbs/7_tools/726_brief.ipynb #7c5c021a
 FEWEST_ROWS = 3
 
 
@@ -207,15 +213,7 @@ def _point_out_scale(column: Column, values: Floats, aim: float) -> None:
         hint = f" The column is in percent, so write {aim:g}%." * (unit_of(column) == "%")
         warn(f"{aim:g} is over ten times any measured value of {column.name!r}. Check its units.{hint}")
 
-
-def _within(table: Table, requirements: Sequence[str]) -> np.ndarray:
-    within = np.ones(len(table), bool)
-    for each in map(Requirement.of, requirements):
-        if (column := table.find(each.name)) and column.is_number.all():
-            within &= each.holds(table.values(column))
-    return within
-
-# %% ../../nbs/7_tools/726_brief.ipynb #a302c7b7
+# %% ../../nbs/7_tools/726_brief.ipynb #10a79c0d
 def read_brief(source: Any, asked: Question) -> Brief:
     """Reads the measured rows, and all that the question names."""
     sheet = table_of(source, "measured", may_be_empty=True, **asked.reading)
@@ -257,7 +255,7 @@ def read_brief(source: Any, asked: Question) -> Brief:
         brief.required = [
             (each, _second_response(measured, each, each.name in own(log))) for each in modelled
         ]
-        brief.within = _within(measured.table, asked.require)
+        brief.within = _within(measured.table, [*map(Requirement.of, asked.require)])[0]
         if not isinstance(asked.goal, str):
             _point_out_scale(measured.table.column(asked.y), measured.y, asked.goal)
         notes.insert(0, str(measured))

@@ -219,7 +219,7 @@ def predict_splits(
         seed: {n: p for n, p in found.items() if n not in failures} for seed, found in predictions.items()
     }, failures
 
-# %% ../../nbs/7_tools/720_contest.ipynb #2cb64269
+# %% ../../nbs/7_tools/720_contest.ipynb #182f570c
 def _clearly_worse(extra_squares: pd.DataFrame, settings: Positions) -> pd.Series:
     """Whether each column's mean is above 0 beyond chance. Rows of one setting are not independent."""
     by_setting = extra_squares.groupby(settings).mean()
@@ -237,7 +237,8 @@ def accuracy(splits: Mapping[int, Split], predictions: Mapping[int, Mapping[str,
     guess = np.concatenate([(split.test.y - split.train.y.mean()) ** 2 for split in splits.values()])
     variance = np.concatenate([found[best].var + found[best].noise_var for found in predictions.values()])
     sentences = [
-        f"{best} predicts best: its typical error (RMSE) is {squares[best].mean() ** 0.5:.3g}, where "
+        f"{best} predicts best: its typical error ({'pooled ' * (len(splits) > 1)}RMSE) is "
+        f"{squares[best].mean() ** 0.5:.3g}, where "
         f"guessing the mean gives {guess.mean() ** 0.5:.3g}, and its 95% intervals held for "
         f"{(squares[best] <= Z_95**2 * variance).mean():.0%} of {len(squares):,} test predictions."
     ]

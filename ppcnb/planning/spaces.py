@@ -76,8 +76,12 @@ class Factor:
         values = np.round(low + step * steps, max(digits, 0))
         return values if digits > 0 else values.astype(np.int64)
 
-# %% ../../nbs/7_tools/725_spaces.ipynb #2a8fcb8a
+# %% ../../nbs/7_tools/725_spaces.ipynb #d632fb23
 FIELDS = ("levels", "low", "high", "step", "total")
+
+
+def _levels(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split("|")))))
 
 
 def _from_entry(name: str, entry: Any) -> Factor:
@@ -93,8 +97,7 @@ def _from_entry(name: str, entry: Any) -> Factor:
                 f"The factor {name!r} has {sorted(unknown)}. Its keys may be {', '.join(FIELDS)}."
             )
         return Factor(name, **entry)
-    if isinstance(entry, str):
-        entry = [level.strip() for level in entry.split("|")]
+    entry = _levels(entry) if isinstance(entry, str) else entry
     return Factor(name, pd.unique(pd.Series(entry, dtype=object)).tolist())
 
 
@@ -115,7 +118,7 @@ def read_factors(space: Mapping[str, Any] | Table) -> list[Factor]:
     return [
         Factor(
             name,
-            list(dict.fromkeys(filter(None, map(str.strip, as_typed(listed[i]).split("|"))))),
+            _levels(as_typed(listed[i])),
             **{key: values[i] for key, values in found.items() if not math.isnan(values[i])},
         )
         for i, name in enumerate(names)

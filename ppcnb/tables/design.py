@@ -113,7 +113,7 @@ def input_values(table: Table, source: Input) -> Floats:
         column.refuse(i, "is too large to compute with.")
     return logarithms(column, values) if source.log else values
 
-# %% ../../nbs/7_tools/714_design.ipynb #1af11939
+# %% ../../nbs/7_tools/714_design.ipynb #447a5da9
 def require_columns(table: Table, names: Sequence[str]) -> None:
     """Names all the inputs that the table lacks, at once."""
     if missing := [name for name in names if not table.find(name)]:
@@ -130,6 +130,11 @@ def codes_of(table: Table, inputs: Sequence[Input]) -> Floats:
     if not len(table):
         return np.empty((0, len(inputs)))
     require_columns(table, [source.name for source in inputs])
+    width = sum(len(source.categories) or 1 for source in inputs)
+    if len(table) * width > MAX_INPUT_NUMBERS:
+        raise ValueError(
+            f"{table.file} needs {len(table):,} × {width:,} inputs, over the limit of {MAX_INPUT_NUMBERS:,}."
+        )
     return np.column_stack([input_values(table, source) for source in inputs])
 
 # %% ../../nbs/7_tools/714_design.ipynb #0dcc1dc5
@@ -385,7 +390,7 @@ def _point_out_surprises(measured: Measurements, table: Table, codes: Floats) ->
         if source.kind == "number" and len(asked):
             _point_out_units(source, table.column(source.name), seen, asked)
 
-# %% ../../nbs/7_tools/714_design.ipynb #8d5501bb
+# %% ../../nbs/7_tools/714_design.ipynb #8e949d5a
 def report_missing(table: Table, response: str, state: np.ndarray, blanks: bool = True) -> None:
     """Warns of the failed rows, and of the `blanks` unless they are meant as candidates."""
     column = table.column(response)
@@ -433,9 +438,4 @@ def read_measurements(
         )
     point_out([table.column(y)], [logarithms(table.column(y), values) if response.name in logged else values])
     inputs, fixed = learn_inputs(table, {response.name, *aside, *our_columns(table)}, as_text, logged, pool)
-    width = sum(len(source.categories) or 1 for source in inputs)
-    if len(table) * width > MAX_INPUT_NUMBERS:
-        raise ValueError(
-            f"{table.file} needs {len(table):,} × {width:,} inputs, over the limit of {MAX_INPUT_NUMBERS:,}."
-        )
     return Measurements(table, response.name, values, tuple(inputs), tuple(fixed), codes_of(table, inputs))

@@ -68,7 +68,10 @@ def decode(data: bytes, encoding: str | None = None) -> str:
         )
     return str(text).replace("\0", "").removeprefix("\ufeff")
 
-# %% ../../nbs/7_tools/711_grids.ipynb #0b170ada
+# %% ../../nbs/7_tools/711_grids.ipynb #541256bd
+_DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[^\w\r\n]*(?=[\r\n])', re.IGNORECASE)
+
+
 def _records(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict
@@ -76,8 +79,9 @@ def _records(text: str, separator: str, strict: bool = False) -> Any:
 
 
 def find_separator(text: str) -> str:
-    """A tab, a semicolon, a comma or a bar; or a space, if that alone parts columns of numbers."""
-    head = text[:100_000]
+    """A tab, a semicolon, a comma or a bar; a space, if that alone parts numbers; or what `sep=` says."""
+    if declared := _DECLARED.match(head := text[:100_000]):
+        return declared[1]
     lines = [line for line in head.splitlines()[:200] if line.strip()]
     if len(lines) > 1 and not re.search("[,;\t|]", lines[0]):
         words = [line.split() for line in lines[:50]]
@@ -93,13 +97,19 @@ def find_separator(text: str) -> str:
     best = max("\t;,|", key=agreement)
     return best if agreement(best) else ","
 
-# %% ../../nbs/7_tools/711_grids.ipynb #b532eee6
+# %% ../../nbs/7_tools/711_grids.ipynb #0299fb02
+def _check_text_size(data: bytes) -> None:
+    """Separators are ASCII in every encoding, so the bytes will do. Text can take four times the room."""
+    head = data[:100_000].decode("ascii", "ignore").replace("\0", "")
+    separator = find_separator(head)
+    _within(max(map(len, _records(head, separator)), default=0), MAX_COLUMNS, "columns")
+    _within(data.count(separator.encode()) + (data.count(b"\n") or data.count(b"\r")), MAX_CELLS, "cells")
+
+
 def text_grid(text: str) -> Grid:
     """The cells of a CSV or TSV file, each a string."""
-    declared = re.match(r'"?sep=([^\w"\r\n])"?[^\w\r\n]*(?=[\r\n])', text, re.IGNORECASE)
+    separator, declared = find_separator(text), _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
-    separator = declared[1] if declared else find_separator(text)
-    _within(text.count(separator) + max(text.count("\n"), text.count("\r")), MAX_CELLS, "cells")
     # Spaces after a closing quote are harmless. Anything else there means that a quote was left open.
     text = re.sub(rf'(?<=[^"{re.escape(separator)}\n])" +(?={re.escape(separator)}|\r|\n|$)', '"', text)
     rows: list[list[Cell]] = []
@@ -218,7 +228,7 @@ def workbook_grid(data: bytes, name: str, sheet: str | None = None) -> Grid:
         warn(f"{name}: the sheet {title!r} was read. For another, write '{name}#{others[0]}'.")
     return Grid(rows, "", annotated or len(book.sheetnames) > 1)
 
-# %% ../../nbs/7_tools/711_grids.ipynb #03d162e6
+# %% ../../nbs/7_tools/711_grids.ipynb #1dd121e4
 def split_sheet(path: str | Path) -> tuple[Path, str | None]:
     """The file and the sheet of `book.xlsx#sheet`."""
     parts = re.fullmatch(r"(.+\.xls[xm])#(.+)", str(path), re.IGNORECASE)
@@ -237,6 +247,7 @@ def read_grid(path: str | Path, encoding: str | None = None) -> Grid:
             return workbook_grid(data, str(file), sheet)
         if data.startswith(b"\xd0\xcf\x11\xe0"):
             raise ValueError("it is an old .xls workbook, or has a password. Save it as plain .xlsx or CSV")
+        _check_text_size(data)
         return text_grid(decode(data, encoding))
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror or error}.") from None
