@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ from pathlib import Path
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 os.environ["MPLBACKEND"] = "Agg"
+gc.set_threshold(700, 10, 1000)  # a full collection walks every object of torch and SciPy
 
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402

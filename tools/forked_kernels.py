@@ -1,5 +1,6 @@
 """Starts Jupyter kernels by forking a process that has imported the slow libraries. Linux only."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -11,12 +12,15 @@ from jupyter_client.provisioning import LocalProvisioner
 PRELOADED = [
     "ipykernel.kernelapp",
     "ipywidgets",
+    "jinja2",
     "nbclient",
     "gpytorch",
     "numba",
     "pyro",
+    "openpyxl",
     "seaborn",
     "sklearn.cluster",
+    "sklearn.datasets",
     "torch._dynamo",
 ]
 
@@ -26,6 +30,7 @@ def serve(connection_file: str, cwd: str, environment: dict[str, str]) -> None:
     import pandas
     from ipykernel.kernelapp import IPKernelApp
 
+    gc.freeze()  # or each collection would walk, and so copy, all that was preloaded
     os.setsid()  # the provisioner signals the kernel's whole group
     os.chdir(cwd)
     os.environ.clear()
