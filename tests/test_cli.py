@@ -153,7 +153,7 @@ def test_folds_test_every_row_once_and_the_verdict_starts_with_accuracy(made, ta
     saved = [ppcnb.Predictive.load(f"out/fold-{k}/gp.npz") for k in (1, 2, 3)]
     errors = observed - np.concatenate([p.mean for p in saved])
     held = np.abs(errors) < 1.96 * np.sqrt(np.concatenate([p.var + p.noise_var for p in saved]))
-    assert f"gp predicts best: its typical error (RMSE) is {np.sqrt(np.mean(errors**2)):.3g}," in said
+    assert f"gp predicts best: its typical error (pooled RMSE) is {np.sqrt(np.mean(errors**2)):.3g}," in said
     assert f"held for {held.mean():.0%} of 15 test" in said
     assert said.index("predicts best") < said.index("highest XLL")
 

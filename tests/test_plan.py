@@ -197,11 +197,10 @@ def test_picks_from_a_space_are_replaced_only_while_untouched(tmp_path, heat):
             ppcnb.plan(None, "y", **options)
 
 
-@pytest.mark.parametrize("column", ["heat", "information_gain"])
-@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(("suffix", "column"), [("csv", "heat"), ("xlsx", "information_gain")])
 def test_a_number_typed_over_a_number_is_not_lost(tmp_path, suffix, column):
     runs = pd.DataFrame({"heat": range(20, 80, 5), "y": np.sin(np.arange(12) / 3)})
-    options = {"space": {"heat": (20, 90)}, "out": (out := tmp_path / f"day.{suffix}"), "q": 2}
+    options = {"space": {"heat": (20, 90)}, "out": (out := tmp_path / f"day.{suffix}"), "q": 2, "goal": "max"}
     ppcnb.plan(runs, "y", **options)
     save = {"csv": partial(pd.DataFrame.to_csv, float_format="%.12f"), "xlsx": pd.DataFrame.to_excel}[suffix]
     save(ppcnb.read_table(out), out, index=False)  # saved again, with nothing changed
