@@ -49,27 +49,12 @@ def in_a_fresh_process(call):
     assert result.returncode == 0, result.stderr
 
 
-def assert_large_pool_fits_in_memory():
-    import resource
-
-    p = GP(steps=3).fit(*problem(320)).predict(problem(100_500, seed=1)[0])
-    assert p._covariance.kept is None
-    picks = ppcnb.select(p, pool=slice(100_000), targets=slice(100_000, None), q=2)
-    assert len(set(picks.indices)) == 2
-    unit = 1 if sys.platform == "darwin" else 1024
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit < 2e9
-
-
 def test_matches_the_closed_form():
     assert_closed_form(50)
 
 
 def test_matches_the_closed_form_at_801_rows_without_botorch():
     in_a_fresh_process("assert_closed_form(801); assert 'botorch' not in sys.modules")
-
-
-def test_selects_from_100_000_candidates_in_under_2_gb():
-    in_a_fresh_process("assert_large_pool_fits_in_memory()")
 
 
 @given(n=st.integers(2, 400), reach=st.floats(0.2, 5))

@@ -259,7 +259,9 @@ def test_100_000_candidates_take_under_2_gb(prediction):
 import resource, sys, numpy as np, ppcnb
 rng = np.random.default_rng(0)
 X = rng.normal(size=(100_500, 4))
-assert len(ppcnb.select({prediction}, slice(100_000), slice(100_000, None), q=2)) == 2
+p = {prediction}
+assert getattr(p._covariance, "kept", None) is None
+assert len(set(ppcnb.select(p, slice(100_000), slice(100_000, None), q=2).indices)) == 2
 if sys.platform == "linux":  # there ru_maxrss would start from the parent's peak
     print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024)
 else:

@@ -174,14 +174,3 @@ def test_a_committee_does_not_reward_a_member_for_memorising():
 def test_scikit_learns_checks():
     results = check_estimator(as_sklearn(make_model("bgp", "quick", steps=4, n_draws=2)), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
-
-
-def test_without_main_effects_bgp_cannot_carry_one_to_an_untried_combination():
-    levels = np.indices([8, 8]).reshape(2, -1).T
-    X, y = pd.DataFrame(levels).astype("category"), np.sin(3 * levels).sum(axis=1)
-    seen = np.random.default_rng(0).permutation(64) < 24
-    errors = [
-        np.std(ppcnb.models.BGP(main_effects=each).fit(X[seen], y[seen]).predict(X[~seen]).mean - y[~seen])
-        for each in (True, False)
-    ]
-    assert errors[0] < errors[1] / 2

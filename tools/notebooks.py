@@ -30,7 +30,12 @@ def execute(path: Path) -> NotebookNode:
         environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment["PATH"]])
         environment.pop("MPLBACKEND", None)
         client = NotebookClient(
-            notebook, timeout=900, startup_timeout=300, record_timing=False, coalesce_streams=True
+            notebook,
+            timeout=900,
+            startup_timeout=300,
+            record_timing=False,
+            coalesce_streams=True,
+            shutdown_kernel="immediate",
         )
         if os.name == "posix":  # a socket in a private folder, so that no port is opened
             client.km = client.create_kernel_manager()

@@ -6,7 +6,7 @@
 __all__ = ['MIN_ROWS', 'SOURCE_URL', 'SOURCES', 'PAPER_DATASETS', 'DATASET_NAMES', 'Part', 'Split', 'split_at', 'paper_rows',
            'paper_split', 'Source', 'data_folders', 'data_file', 'Dataset', 'load_dataset']
 
-# %% ../../nbs/0_foundations/004_data.ipynb #1f98167b
+# %% ../../nbs/0_foundations/004_data.ipynb #0ac3d3ec
 import hashlib
 import os
 import warnings
@@ -16,8 +16,6 @@ from types import ModuleType
 from typing import ClassVar
 
 import numpy as np
-from sklearn.datasets import load_diabetes, make_friedman1
-from sklearn.model_selection import train_test_split
 
 from ppcnb.support.checks import (
     AnyArray,
@@ -73,12 +71,14 @@ def split_at(X: AnyArray, y: AnyArray, train: AnyArray, pool: AnyArray, test: An
         )
     return Split(*(Part(X[rows], y[rows], rows) for rows in parts))
 
-# %% ../../nbs/0_foundations/004_data.ipynb #06763f7a
+# %% ../../nbs/0_foundations/004_data.ipynb #830cd60d
 MIN_ROWS = 10
 
 
 def paper_rows(n_rows: int, seed: int) -> tuple[Positions, Positions, Positions]:
     """The row numbers of the training set, the pool and the test set."""
+    from sklearn.model_selection import train_test_split
+
     if as_count(seed, "seed", minimum=0) >= 2**32:
         raise ValueError(f"seed must be below 2**32, not {seed}.")
     if n_rows < MIN_ROWS:
@@ -245,13 +245,15 @@ class Dataset:
         """20% training, 60% pool and 20% test rows, as in the paper, which used seeds 1 to 10."""
         return paper_split(self.X, self.y, seed)
 
-# %% ../../nbs/0_foundations/004_data.ipynb #c7d251cd
+# %% ../../nbs/0_foundations/004_data.ipynb #d8679d77
 def load_dataset(name: str) -> Dataset:
     """diabetes, friedman, or the paper's boston, concrete, energy, wine, yacht, kin8nm, naval and power.
 
     The paper's sets are read from `<name>.txt` in the folder `$PPCNB_DATA` or in the user's cache, and
     downloaded if they are in neither.
     """
+    from sklearn.datasets import load_diabetes, make_friedman1
+
     if as_choice(name, "The data set's name", DATASET_NAMES) == "diabetes":
         X, y = load_diabetes(return_X_y=True)
         return Dataset(name, X, y, "Efron, Hastie, Johnstone and Tibshirani 2004")

@@ -79,15 +79,12 @@ def from_logs(logs: Floats) -> Hyperparameters:
     values, d = np.exp(logs), len(logs) // 2 - 1
     return Hyperparameters(values[:d], values[d:-2], values[-2], values[-1] + NOISE_FLOOR)
 
-# %% ../../nbs/1_models/118_additive_kernel.ipynb #25cff865
+# %% ../../nbs/1_models/118_additive_kernel.ipynb #0fc8bd06
 class Evidence:
     """log p(y | u), up to a constant. `noise` fixes the noise variance."""
 
-    def __init__(
-        self, data: Settings, categorical: np.ndarray, noise: float | None = None, main_effects: bool = True
-    ) -> None:
+    def __init__(self, data: Settings, categorical: np.ndarray, noise: float | None = None) -> None:
         self.data, self.noise, (self.mean, self.spread) = data, noise, prior_of(len(categorical))
-        self.mean[len(categorical) : -2] -= 0 if main_effects else np.inf
         self.pairs = i, j = np.tril_indices(len(data.y))
         self.gaps = np.ascontiguousarray(gaps(data.X.T[:, i], data.X.T[:, j], categorical))
         self.squares, self.places = self.gaps**2, i * len(data.y) + j

@@ -110,7 +110,7 @@ def conditioned(h: Hyperparameters, categorical: np.ndarray, data: Settings, see
     points = some_settings(data, INDUCING_POINTS, np.random.default_rng(seed)).X
     return condition_through(kernel, points, data.X, data.y, noise)
 
-# %% ../../nbs/1_models/119_bgp.ipynb #73e94e8c
+# %% ../../nbs/1_models/119_bgp.ipynb #f6e95c9d
 @dataclass(kw_only=True, eq=False)
 class BGP(Regressor):
     """A Gaussian process with main effects and interactions, whose hyperparameters are integrated out.
@@ -118,8 +118,7 @@ class BGP(Regressor):
     Choose it for tens to hundreds of rows, for categories, and whenever the intervals must hold.
     It mixes `n_draws` GPs from a chain of `steps` moves. Past 300 settings it takes the best one, given
     `fit_rows` of them. `standardise=False` takes the numeric inputs as scaled already, so that one which has
-    not varied yet still counts. `main_effects=False` leaves only the joint part of the kernel.
-    Validation data are not used, and it always runs on the processor.
+    not varied yet still counts. Validation data are not used, and it always runs on the processor.
     """
 
     name = "bgp"
@@ -130,7 +129,6 @@ class BGP(Regressor):
     n_draws: int = setting(BY_BUDGET, as_count)
     fit_rows: int = setting(BY_BUDGET, as_count)
     standardise: bool = setting(True, as_flag)
-    main_effects: bool = setting(True, as_flag)
 
     def _scaling_for(self, factors: Factors, codes: Floats, y: Floats, errors: Floats | None) -> Scaling:
         scaling = Scaling.of(codes, y, errors)
@@ -154,9 +152,7 @@ class BGP(Regressor):
         for count in sorted(
             {min(rows, most, len(settings.y)) for rows in (SAMPLED_ROWS, max(SAMPLED_ROWS, self.fit_rows))}
         ):
-            evidence = Evidence(
-                some_settings(settings, count, rng), categorical, self._known_noise, self.main_effects
-            )
+            evidence = Evidence(some_settings(settings, count, rng), categorical, self._known_noise)
             self._peak = peak(evidence, self._peak, 30)
         with factorising(self.name):
             sampled = len(settings.y) <= min(SAMPLED_ROWS, most)

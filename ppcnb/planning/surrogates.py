@@ -30,7 +30,7 @@ def evened(values: Floats, reference: Floats) -> Floats:
     own, theirs = (sum(standardised(pair[k], pair[1]) for pair in parts) for k in (0, 1))
     return standardised(np.asarray(own), np.asarray(theirs))
 
-# %% ../../nbs/7_tools/722_surrogates.ipynb #f2ec1a2a
+# %% ../../nbs/7_tools/722_surrogates.ipynb #ae3e1b01
 @dataclass(eq=False)
 class Encoded:
     """A model that takes the codes of `measured`'s inputs. With `candidates`, amounts are evened by them."""
@@ -90,9 +90,7 @@ class Encoded:
         """An unfitted twin with evened inputs, if the model can take them."""
         if not hasattr(self.model, "standardise"):
             return None
-        has_levels = any(source.categories for source in self.measured.inputs)
-        twin = replace(self.model, standardise=False, main_effects=self.model.main_effects and has_levels)
-        return Encoded(twin, self.measured, candidates)
+        return Encoded(replace(self.model, standardise=False), self.measured, candidates)
 
 # %% ../../nbs/7_tools/722_surrogates.ipynb #3fc1b422
 POWERS = np.linspace(0.4, 1.6, 13)

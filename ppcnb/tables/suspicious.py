@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['SENTINELS', 'FEWEST_OTHERS', 'stranded', 'odd_labels', 'point_out']
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #2f80c423
+# %% ../../nbs/7_tools/715_suspicious.ipynb #9c7025a7
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 import numpy as np
 
@@ -45,7 +46,8 @@ def stranded(values: Floats) -> np.ndarray:
         coded &= (np.abs(values) > 2 * np.abs(rest).max()) | ((values < 0) & (rest.min() >= 0))
     return coded | _stranded_above(values) | _stranded_above(-values)
 
-# %% ../../nbs/7_tools/715_suspicious.ipynb #94acc0e2
+# %% ../../nbs/7_tools/715_suspicious.ipynb #82cc853f
+@lru_cache(1024)
 def _bare(label: str) -> str:
     plain = unicodedata.normalize("NFKC", label).casefold()
     return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", plain).strip(".,;:'\"`?*")
@@ -55,10 +57,11 @@ def _is_slip(label: str, usual: str, counts: Counter[str]) -> bool:
     a, b = _bare(label), _bare(usual)
     if a == b:
         return True
-    rare = counts[label] <= 2 and counts[usual] >= 4 * counts[label]
+    if counts[label] > 2 or counts[usual] < 4 * counts[label]:
+        return False
     same_start = a[:1] == b[:1] and re.findall(r"\d+", a) == re.findall(r"\d+", b) and len(b) >= 4
     near = abs(len(a) - len(b)) <= 1 and (sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() > 0.8)
-    return rare and same_start and near
+    return same_start and near
 
 # %% ../../nbs/7_tools/715_suspicious.ipynb #8a51005d
 _AMOUNT = re.compile(r"[<>≤≥~≈]=? ?[-+]?[\d.,]+ ?\S{0,6}|\d{1,4}:[0-5]\d")

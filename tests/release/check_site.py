@@ -55,7 +55,8 @@ def address():
 def tab(address):
     """A page and its errors. A request to anywhere but the site is stopped, and counts as one."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first is faster
+        browser = playwright.chromium.launch(executable_path=program)
         page, errors = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
