@@ -53,7 +53,7 @@ from .support.showing import say
 from .support.threads import own_threads
 from .tables.columns import Table
 from .tables.design import PICK_COLUMNS
-from .tables.writing import Rows, check_outputs, is_table_of, write_table
+from .tables.writing import Rows, check_outputs, write_table
 from .tal.basket import Basket
 
 # %% ../nbs/7_tools/727_plan.ipynb #090164ee
@@ -234,13 +234,9 @@ def check_out(
         columns={name: column for name, column in brief.sheet.columns.items() if column not in results},
     )
     bounds = brief.response.bounds if brief.response else ()
-    is_backtest = is_table_of(["rows_measured", "picked", "random", "advantage", "advantage_se"])
-
-    def is_ours(path: Path) -> bool:
-        return report.is_untouched(
-            path, [settings, *filter(None, [brief.pool, rows])], bounds
-        ) or is_backtest(path)
-
+    is_ours = partial(
+        report.is_untouched, sources=[settings, *filter(None, [brief.pool, rows])], bounds=bounds
+    )
     files = [str(source) for source in inputs if isinstance(source, str | os.PathLike)]
     check_outputs({out: is_ours} | ({} if rows else {out.with_suffix(".html"): is_page}), files, force)
 
@@ -255,6 +251,13 @@ def _model_sections(plan: Plan, model: Surrogate, make: Callable[[], Any]) -> li
         curves[source.name] = curve.set_axis(source.shown(curve.index.to_numpy()))
     accuracy = [report.accuracy_section(held_out, measured.response)] if len(held_out) > 1 else []
     return [*accuracy, report.effects_section(curves, measured.response)]
+
+
+def _write(out: Path, rows: Rows) -> list[str]:
+    """Saves a table, and takes its checksum before anyone can type into it."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_table(out, rows)
+    return report.checksum_notes(out)
 
 
 def _save(plan: Plan, out: Path, sections: list[Section], make: Callable[[], Any], notes: list[str]) -> None:
@@ -410,8 +413,7 @@ def _carry_out(
     if request:
         _pick(plan, request, shop)
         if out:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            write_table(out, plan._rows)
+            checksums = _write(out, plan._rows)
     if backtest and measured and brief.response:
         with recording_failure("The backtest", plan.failures):
             shop.tell(f"Replaying selection with {who.name}")
@@ -426,15 +428,14 @@ def _carry_out(
             sections += [report.backtest_section(plan.backtest)] if out else []
     if out and (request or plan.backtest):
         if plan.backtest and not request:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            write_table(out, exact_rows(plan.backtest.table))
+            checksums = _write(out, exact_rows(plan.backtest.table))
         settings = f"{n_rows:,} measured rows; seed {shop.seed}; {shop.budget} budget."
         _save(
             plan,
             out,
             sections,
             partial(shop.make, who),
-            [*brief.notes, settings, report.checksum_note(out), *(f"Warning: {each}" for each in heard)],
+            [*brief.notes, settings, *checksums, *(f"Warning: {each}" for each in heard)],
         )
         shop.tell(f"Saved {out} and {out.with_suffix('.html')}.")
     return plan

@@ -1,7 +1,5 @@
 """Campaigns from Python, on functions whose best settings are known."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -197,14 +195,39 @@ def test_picks_from_a_space_are_replaced_only_while_untouched(tmp_path, heat):
             ppcnb.plan(None, "y", **options)
 
 
-@pytest.mark.parametrize(("suffix", "column"), [("csv", "heat"), ("xlsx", "information_gain")])
-def test_a_number_typed_over_a_number_is_not_lost(tmp_path, suffix, column):
-    runs = pd.DataFrame({"heat": range(20, 80, 5), "y": np.sin(np.arange(12) / 3)})
-    options = {"space": {"heat": (20, 90)}, "out": (out := tmp_path / f"day.{suffix}"), "q": 2, "goal": "max"}
-    ppcnb.plan(runs, "y", **options)
-    save = {"csv": partial(pd.DataFrame.to_csv, float_format="%.12f"), "xlsx": pd.DataFrame.to_excel}[suffix]
-    save(ppcnb.read_table(out), out, index=False)  # saved again, with nothing changed
-    ppcnb.plan(runs, "y", seed=1, **options)
-    save(ppcnb.read_table(out).assign(**{column: [61.3, 30]}), out, index=False)
+RUNS = pd.DataFrame({"heat": range(20, 80, 4), "y": np.sin(np.arange(15) / 3)})
+SEARCH = {"space": {"heat": (20, 90)}, "q": 2, "goal": "max", "budget": "quick"}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "again", "edit"),
+    [
+        ("csv", {"float_format": "%.12f"}, {"heat": [61.3, 30]}),
+        ("csv", {"sep": ";", "decimal": ","}, {"pick": ["1 done", "2"]}),
+        ("xlsx", {}, {"information_gain": [61.3, 30]}),
+    ],
+)
+def test_what_is_typed_over_a_number_is_not_lost(tmp_path, suffix, again, edit):
+    out, save = (
+        tmp_path / f"day.{suffix}",
+        {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel}[suffix],
+    )
+    ppcnb.plan(RUNS, "y", out=out, **SEARCH)
+    save(ppcnb.read_table(out), out, index=False, **again)
+    ppcnb.plan(RUNS, "y", out=out, seed=1, **SEARCH)
+    save(ppcnb.read_table(out).assign(**edit), out, index=False)
+    ppcnb.plan(RUNS, "y", out=out.with_suffix(".tsv"), **SEARCH)  # rewrites the report that they share
     with pytest.raises(ValueError, match="force"):
-        ppcnb.plan(runs, "y", **options)
+        ppcnb.plan(RUNS, "y", out=out, **SEARCH)
+
+
+def test_results_typed_in_during_the_backtest_are_not_lost(tmp_path, monkeypatch):
+    def type_in(*_, **__):
+        pd.read_csv(out).assign(y=71.5).to_csv(out, index=False)
+        raise RuntimeError("no replay")
+
+    monkeypatch.setattr(campaign.rehearsals, "backtest", type_in)
+    with pytest.warns(ppcnb.PPCWarning, match="no replay"):
+        ppcnb.plan(RUNS, "y", out=(out := tmp_path / "day.csv"), backtest=True, **SEARCH)
+    with pytest.raises(ValueError, match="force"):
+        ppcnb.plan(RUNS, "y", out=out, **SEARCH)
