@@ -195,7 +195,7 @@ def test_picks_from_a_space_are_replaced_only_while_untouched(tmp_path, heat):
             ppcnb.plan(None, "y", **options)
 
 
-RUNS = pd.DataFrame({"heat": range(20, 80, 4), "y": np.sin(np.arange(15) / 3)})
+WAVE = pd.DataFrame({"heat": range(20, 80, 4), "y": np.sin(np.arange(15) / 3)})
 SEARCH = {"space": {"heat": (20, 90)}, "q": 2, "goal": "max", "budget": "quick"}
 
 
@@ -212,13 +212,13 @@ def test_what_is_typed_over_a_number_is_not_lost(tmp_path, suffix, again, edit):
         tmp_path / f"day.{suffix}",
         {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel}[suffix],
     )
-    ppcnb.plan(RUNS, "y", out=out, **SEARCH)
+    ppcnb.plan(WAVE, "y", out=out, **SEARCH)
     save(ppcnb.read_table(out), out, index=False, **again)
-    ppcnb.plan(RUNS, "y", out=out, seed=1, **SEARCH)
+    ppcnb.plan(WAVE, "y", out=out, seed=1, **SEARCH)
     save(ppcnb.read_table(out).assign(**edit), out, index=False)
-    ppcnb.plan(RUNS, "y", out=out.with_suffix(".tsv"), **SEARCH)  # rewrites the report that they share
+    ppcnb.plan(WAVE, "y", out=out.with_suffix(".tsv"), **SEARCH)  # rewrites the report that they share
     with pytest.raises(ValueError, match="force"):
-        ppcnb.plan(RUNS, "y", out=out, **SEARCH)
+        ppcnb.plan(WAVE, "y", out=out, **SEARCH)
 
 
 def test_results_typed_in_during_the_backtest_are_not_lost(tmp_path, monkeypatch):
@@ -228,6 +228,6 @@ def test_results_typed_in_during_the_backtest_are_not_lost(tmp_path, monkeypatch
 
     monkeypatch.setattr(campaign.rehearsals, "backtest", type_in)
     with pytest.warns(ppcnb.PPCWarning, match="no replay"):
-        ppcnb.plan(RUNS, "y", out=(out := tmp_path / "day.csv"), backtest=True, **SEARCH)
+        ppcnb.plan(WAVE, "y", out=(out := tmp_path / "day.csv"), backtest=True, **SEARCH)
     with pytest.raises(ValueError, match="force"):
-        ppcnb.plan(RUNS, "y", out=out, **SEARCH)
+        ppcnb.plan(WAVE, "y", out=out, **SEARCH)
