@@ -4,7 +4,8 @@
 
 A run need not be over. Its complete splits replace the same splits in ppcnb/results, and others are kept.
 A split is left out while it lacks one of the seven models, an acquisition, or one of the run's selectors.
-Fits that were scored under the shipped references go onto the leaderboard too.
+Fits that were scored under the shipped references go onto the leaderboard too, with the seven's scores
+under each other.
 The references themselves are never written: cited scores depend on them.
 """
 
@@ -131,6 +132,9 @@ def _ship_board(folder: RunFolder, name: str, results: Path) -> pd.DataFrame:
         name: merged(name, rows, results, apart="model"),
         f"{name}_tasks": merged_tasks(name, folder.task_table(), results),
     }
+    if name == "leaderboard" and "xll" in tables:
+        seven = tables["xll"][tables["xll"][["model", "reference"]].isin(PAPER_MODELS).all(axis=1)]
+        shipped["leaderboard_xll"] = merged("leaderboard_xll", _whole("xll", seven), results)
     write(name, shipped, COMMANDS[name], results)
     return rows
 
