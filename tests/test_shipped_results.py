@@ -49,7 +49,7 @@ def test_the_tal_studies_have_every_curve_and_ranking():
     expected |= {
         (*split, "selectors", "batchmig", name, "oracle"): list(range(11))
         for split in small
-        for name in ("bgp", "blind")
+        for name in ("bgp", "blind", "committee")
     }
     keys = ["dataset", "seed", "part", "acquisition", "selector", "predictor"]
     assert rows.groupby(keys)["round"].agg(sorted).to_dict() == expected

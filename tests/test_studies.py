@@ -169,6 +169,7 @@ def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
     assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8)
     ship(xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
+    assert_frame_equal(load_results("leaderboard_xll"), load_results("xll"))
     board = load_results("leaderboard").set_index(["model", "seed"]).xll
     assert_allclose(board["gp"], xll_run.tables["xll"].query("model == 'gp'").groupby("seed").xll.mean())
 

@@ -97,7 +97,7 @@ TABLES = (
     "xll", "xll_fits", "xll_differences", "xll_tasks", "tal", "tal_tasks", "toy", "toy_baselines",
     "toy_tasks", "blend", "blend_differences", "blend_weights", "blend_tal", "blend_tal_weights",
     "blend_tasks", "references", "leaderboard", "leaderboard_tasks", "tal_random", "campaigns", "batches",
-    "development", "lab_coverage", "lab_learning", "selectors",
+    "development", "lab_coverage", "lab_learning", "selectors", "leaderboard_xll",
 )  # fmt: skip
 
 
@@ -115,7 +115,7 @@ def load_results(name: str, paper_only: bool = False) -> pd.DataFrame:
     """One of the tables that ship with the package, such as "xll", "tal", "toy" or "leaderboard".
 
     A study's table is in the form that `ppcnb run` writes. "xll" holds an eighth model and reference,
-    laplace, and "tal" two more selectors. `paper_only` leaves just the paper's seven, as in our tables.
+    laplace, and "tal" three more selectors. `paper_only` leaves just the paper's seven, as in our tables.
     "xll_fits", "xll_differences", "toy_baselines" and "xll_tasks" (likewise for the others) give details.
     """
     table = read_shipped(as_choice(name, "name", TABLES), RESULTS)
