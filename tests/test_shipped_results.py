@@ -29,8 +29,9 @@ def is_finite(rows):
     return np.isfinite(rows.select_dtypes("number")).all(axis=None)
 
 
-def test_the_xll_study_has_every_pair_on_every_split():
-    rows = load_results("xll")
+@pytest.mark.parametrize("name", ["xll", "leaderboard_xll"])
+def test_the_xll_study_has_every_pair_on_every_split(name):
+    rows = load_results(name)
     pairs = [(reference, model) for reference in PAPER_MODELS for model in PAPER_MODELS]
     assert list(scores(rows).index) == sorted((*split, *pair) for split in XLL_SPLITS for pair in pairs)
     assert is_finite(rows) and set(rows.budget) == {"standard"}
@@ -59,8 +60,11 @@ def test_the_tal_studies_have_every_curve_and_ranking():
 
 def test_every_model_on_the_leaderboard_has_every_split():
     rows = load_results("leaderboard")
-    newer = ["laplace", "bgp", "committee", "committee_train_only", "blind", "gp_diluted", "identity"]
-    assert (rows.groupby(["dataset", "seed"]).model.agg(set) == {*PAPER_MODELS, *newer}).all()
+    newer = ["laplace", "bgp", "committee", "blind", "gp_diluted", "identity"]
+    expected = {model: XLL_SPLITS for model in [*PAPER_MODELS, *newer]}
+    expected["committee_train_only"] = [split for split in XLL_SPLITS if split[1] <= 4]
+    found = {model: sorted(zip(own.dataset, own.seed)) for model, own in rows.groupby("model")}
+    assert found == {model: sorted(splits) for model, splits in expected.items()}
     assert is_finite(rows) and not rows.query("model == 'committee_train_only'").validation.any()
 
 
