@@ -61,7 +61,7 @@ def test_the_tal_studies_have_every_curve_and_ranking():
 def test_every_model_on_the_leaderboard_has_every_split():
     rows = load_results("leaderboard")
     newer = ["laplace", "bgp", "committee", "blind", "gp_diluted", "identity"]
-    expected = {model: XLL_SPLITS for model in [*PAPER_MODELS, *newer]}
+    expected = dict.fromkeys([*PAPER_MODELS, *newer], XLL_SPLITS)
     expected["committee_train_only"] = [split for split in XLL_SPLITS if split[1] <= 4]
     found = {model: sorted(zip(own.dataset, own.seed)) for model, own in rows.groupby("model")}
     assert found == {model: sorted(splits) for model, splits in expected.items()}
