@@ -39,6 +39,8 @@ def words(cell, exact):
         else o.get("text") or data.get("text/markdown") or data["text/plain"]
         for o in shown
     )
+    if "warned(required=False)" in cell.get("source", ""):  # these come and go with the processor
+        text = re.sub(r"Warning: .*\n", "", text)
     return Counter(
         re.findall(
             r"[\w.]+" if exact else r"[a-zA-Z_]{2,}|\A\s*\S", text if exact else re.sub(r"[-+]?\d", "0", text)
@@ -63,6 +65,12 @@ def is_stale(fresh, kept, exact=False):
 def test_stale_outputs_are_told_from_rounding(now, exact, stale):
     fresh, kept = ({"outputs": [{"text": text}] * bool(text)} for text in (now, "gp leads by 0.20"))
     assert is_stale(fresh, kept, exact) == stale
+
+
+@pytest.mark.parametrize(("call", "stale"), [("warned()", True), ("warned(required=False)", False)])
+def test_only_a_required_warning_is_missed(call, stale):
+    texts = "0.21", "Warning: nuts diverged on 4 of its draws.\n0.20"
+    assert is_stale(*({"source": f"with {call}:", "outputs": [{"text": text}]} for text in texts)) == stale
 
 
 @each_notebook
