@@ -40,7 +40,7 @@ def words(cell, exact):
         for o in shown
     )
     if "warned(required=False)" in cell.get("source", ""):  # these come and go with the processor
-        text = re.sub(r"Warning: .*\n", "", text)
+        text = re.sub(r"Warning: .*\s*", "", text)
     return Counter(
         re.findall(
             r"[\w.]+" if exact else r"[a-zA-Z_]{2,}|\A\s*\S", text if exact else re.sub(r"[-+]?\d", "0", text)
@@ -69,8 +69,9 @@ def test_stale_outputs_are_told_from_rounding(now, exact, stale):
 
 @pytest.mark.parametrize(("call", "stale"), [("warned()", True), ("warned(required=False)", False)])
 def test_only_a_required_warning_is_missed(call, stale):
-    texts = "0.21", "Warning: nuts diverged on 4 of its draws.\n0.20"
-    assert is_stale(*({"source": f"with {call}:", "outputs": [{"text": text}]} for text in texts)) == stale
+    warning, figure = {"text": "Warning: nuts diverged.\n"}, {"data": {"image/png": ""}}
+    fresh, kept = ({"source": f"with {call}:", "outputs": each} for each in ([figure], [warning, figure]))
+    assert is_stale(fresh, kept) == stale
 
 
 @each_notebook
