@@ -57,7 +57,7 @@ def _latex(text: object) -> str:
     }
     return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: words.get(found[0], f"\\{found[0]}"), str(text))
 
-# %% ../../nbs/7_tools/743_leaderboard.ipynb #d8f7cc60
+# %% ../../nbs/7_tools/743_leaderboard.ipynb #83e42adb
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
     """How the entries did, beside the baselines and the controls. `protocol` says what to cite with it.
@@ -133,8 +133,8 @@ class Benchmark:
         return float(estimate.item()), float(error.item())
 
     def to_latex(self) -> str:
-        """The leaderboard as a `tabular`, with errors in brackets. It needs no package."""
-        return _tabular(self.leaderboard, self._scores)
+        """The leaderboard as a `tabular`, with errors in brackets, the gap's paired. It needs no package."""
+        return _tabular(self.leaderboard, [self._scores[0], "gap", *self._scores[1:]])
 
     def plot(self) -> "Figure":
         """A figure of each model's scores, with 95% intervals for its difference from the leader."""

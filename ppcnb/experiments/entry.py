@@ -139,7 +139,7 @@ def _split_tasks(
         tasks += tal_tasks(dataset, seed, fitted + field, "quick", PARTS, [ORACLE], acquisitions=["random"])
     return tasks
 
-# %% ../../nbs/5_experiments/510_benchmark.ipynb #64af57d3
+# %% ../../nbs/5_experiments/510_benchmark.ipynb #1d28cfc4
 def _standing(rows: pd.DataFrame, name: str) -> Row:
     scores = xll_summary(rows).set_index("model")
     others, own = scores.xll.drop(name), rows[rows.model == name]
@@ -187,7 +187,8 @@ def _protocol(scores: pd.DataFrame, references: pd.DataFrame, source: str) -> st
         seeds += f". The leaderboard has baselines for {rivalled or 'none of these'}"
     judges = f"{', '.join(references.reference.unique())}; {' and '.join(references.budget.unique())} budget"
     under = (
-        f" XLL in nats per point, with batches of 5, under the {source} references ({judges})."
+        " Scale-free XLL and XLL in nats per point, with batches of 5,"
+        f" under the {source} references ({judges})."
         if len(references)
         else ""
     )
