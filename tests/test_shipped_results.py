@@ -60,11 +60,9 @@ def test_the_tal_studies_have_every_curve_and_ranking():
 
 def test_every_model_on_the_leaderboard_has_every_split():
     rows = load_results("leaderboard")
-    newer = ["laplace", "bgp", "committee", "blind", "gp_diluted", "identity"]
-    expected = dict.fromkeys([*PAPER_MODELS, *newer], XLL_SPLITS)
-    expected["committee_train_only"] = [split for split in XLL_SPLITS if split[1] <= 4]
+    newer = ["laplace", "bgp", "committee", "committee_train_only", "blind", "gp_diluted", "identity"]
     found = {model: sorted(zip(own.dataset, own.seed)) for model, own in rows.groupby("model")}
-    assert found == {model: sorted(splits) for model, splits in expected.items()}
+    assert found == dict.fromkeys([*PAPER_MODELS, *newer], sorted(XLL_SPLITS))
     assert is_finite(rows) and not rows.query("model == 'committee_train_only'").validation.any()
 
 

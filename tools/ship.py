@@ -29,7 +29,7 @@ PAPER_STUDIES = ("xll", "tal", "toy")
 COMMANDS = {
     "leaderboard": [
         f"ppcnb run xll --out DIR --models {','.join(PAPER_MODELS)},laplace,bgp,blind,committee",
-        "ppcnb run benchmark --out DIR2 --models committee --no-validation --seeds 1-4",
+        "ppcnb run benchmark --out DIR2 --models committee --no-validation",
     ],
     "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
     "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
