@@ -11,6 +11,8 @@ gc.set_threshold(700, 10, 1000)  # a full collection walks every object of torch
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+pytest_plugins = ["command_line"]
+
 settings.register_profile(
     "ppcnb",
     derandomize=True,
