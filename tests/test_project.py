@@ -25,7 +25,7 @@ NAMESPACES = ["ppcnb", *(f"ppcnb.{name}" for name in ("models", "metrics", "tal"
 LAYERS = [
     {"support"},
     {"covariance", "storage"},
-    {"predictive"},
+    {"predictive", "guard"},
     {"contract", "posterior"},
     {"data", "tables", "kernels"},
     {"models", "metrics", "tal", "adapters"},
