@@ -22,7 +22,7 @@ from .planning import rehearsals
 from .planning.brief import Brief, Question, read_brief
 from .planning.candidates import table_of
 from .planning.contest import MIN_ROWS, recording_failure, sized_models
-from .planning.entrants import Entrant, entrants
+from .planning.factories import ModelFactory, model_factories
 from ppcnb.planning.picks import (
     Limits,
     Request,
@@ -41,7 +41,6 @@ from .reports import plans as report
 from .reports.page import Section, exact_rows, is_page, write_page
 from .reports.verdict import Plan, amounts_of
 from ppcnb.support.checks import (
-    ON_COMMAND_LINE,
     Positions,
     as_choice,
     as_flag,
@@ -49,7 +48,7 @@ from ppcnb.support.checks import (
     option,
     warn,
 )
-from .support.showing import say
+from .support.showing import logger, say
 from .support.threads import own_threads
 from .tables.columns import Table
 from .tables.design import PICK_COLUMNS
@@ -130,13 +129,13 @@ class _Workshop:
     device: str
     tell: Callable[[str], None]
 
-    def make(self, who: Entrant, seed: int | None = None, budget: str = "quick") -> Encoded:
+    def make(self, who: ModelFactory, seed: int | None = None, budget: str = "quick") -> Encoded:
         assert self.brief.measured is not None
         model = who.make("table", self.seed if seed is None else seed, budget=budget, device=self.device)
         return Encoded(model, self.brief.measured)
 
 
-def _fit(plan: Plan, who: Entrant, shop: _Workshop) -> None:
+def _fit(plan: Plan, who: ModelFactory, shop: _Workshop) -> None:
     measured, response = plan._brief.measured, plan._brief.response
     assert measured is not None and response is not None
     shop.tell(f"Fitting {who.name} to {len(measured.y):,} rows")
@@ -162,7 +161,7 @@ def _choose(plan: Plan, request: Request, shop: _Workshop) -> Positions:
         return _first_design(plan._brief, request, shop.seed)
     if count <= SHORTLISTED_FROM or plan._name in ("gp", "svgp"):
         return choose_rows(model, request, shop.seed, plan._limits)
-    quick = shop.make(sized_models(entrants("gp"), len(model.codes))[0])
+    quick = shop.make(sized_models(model_factories("gp"), len(model.codes))[0])
     rows = _shortlist(
         request,
         lambda: Surrogate(quick, model.codes, replace(model.response, sd=None)),
@@ -207,7 +206,7 @@ def _pick(plan: Plan, request: Request, shop: _Workshop) -> None:
         amounts_of(pool, plan.positions, asked),
         report.tidied(ours, pool.columns),
     )
-    if pool.decimal == "," and ON_COMMAND_LINE.get():
+    if pool.decimal == ",":
         plan.notes.append(
             "In CSV, the pool's cells keep their decimal commas, and ours have points. An .xlsx has plain "
             "numbers."
@@ -330,7 +329,7 @@ def plan(
         reading={"decimal": decimal, "dates": dates, "encoding": encoding},
         **{name: _listed(values) for name, values in lists.items()},
     )  # fmt: skip
-    models = entrants(
+    models = model_factories(
         PAPER_MODELS
         if isinstance(model, str) and model == "auto"
         else model.split(",")
@@ -354,7 +353,7 @@ def plan(
             seed,
             as_choice(budget, "budget", BUDGET_NAMES),
             device,
-            say if ON_COMMAND_LINE.get() else lambda _: None,
+            logger.info,
         )
         return _carry_out(
             Plan(brief, asked),
@@ -367,7 +366,12 @@ def plan(
 
 # %% ../nbs/7_tools/727_plan.ipynb #70881b2e
 def _carry_out(
-    plan: Plan, models: list[Entrant], shop: _Workshop, backtest: bool, out: Path | None, heard: list[str]
+    plan: Plan,
+    models: list[ModelFactory],
+    shop: _Workshop,
+    backtest: bool,
+    out: Path | None,
+    heard: list[str],
 ) -> Plan:
     brief, asked, measured, sections = plan._brief, plan._asked, plan._brief.measured, []
     request = _request(brief, asked) if brief.pool else None
@@ -462,7 +466,7 @@ def predicted_rows(
         check_out(out, brief, asked, [measured, rows], force, table)
     made = _carry_out(
         Plan(brief, asked),
-        entrants(model),
+        model_factories(model),
         _Workshop(brief, asked.seed, budget, device, say),
         False,
         None,

@@ -22,7 +22,7 @@ from gpytorch.models import ApproximateGP, ExactGP
 from gpytorch.variational import UnwhitenedVariationalStrategy, VariationalStrategy
 
 from . import private_names
-from .borrowing import private_copy
+from .copying import private_copy
 from ppcnb.adapters.gpytorch_parts import (
     AskedCovariance,
     exact_posterior,

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from .borrowing import inputs_like, private_copy
+from .copying import inputs_like, private_copy
 from ..covariance import row_slices, sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_nonnegative, as_vector, noise_unknown

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal
 
 from . import private_names
-from .borrowing import inputs_like
+from .copying import inputs_like
 from ..covariance import sample_moments
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_vector, noise_unknown, warn

@@ -7,6 +7,7 @@ __all__ = ['Command', 'column_options', 'force_option', 'reading_options', 'one_
            'Commands', 'model_names', 'together', 'fitting_options']
 
 # %% ../../nbs/7_tools/750_console.ipynb #ff7045ed
+import logging
 import sys
 import warnings
 from collections import Counter
@@ -19,8 +20,8 @@ import click
 
 from ..contract import FitError
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES
-from ..support.checks import ON_COMMAND_LINE, PPCWarning
-from ..support.showing import say
+from ..support.checks import SPELLING, PPCWarning
+from ..support.showing import logger, say
 
 # %% ../../nbs/7_tools/750_console.ipynb #72d03427
 @contextmanager
@@ -44,6 +45,29 @@ def collected_warnings() -> list[str]:
     """The warnings that the running command has given, for its report."""
     return [f"Warning: {message}" for message in click.get_current_context().meta.get("ppcnb.warnings", [])]
 
+# %% ../../nbs/7_tools/750_console.ipynb #7b671c3d
+def _as_flag(keyword: str, value: object) -> str:
+    flag = "-q" if keyword == "q" else "--" + keyword.replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def _speaking() -> Iterator[None]:
+    handler, level, spelling = _Lines(), logger.level, SPELLING.set(_as_flag)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+        SPELLING.reset(spelling)
+
 # %% ../../nbs/7_tools/750_console.ipynb #f1bbbdd4
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
     *_, typed = ctx.command.make_parser(ctx).parse_args(list(args))
@@ -66,9 +90,8 @@ class Commands(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        outside = ON_COMMAND_LINE.set(True)
         try:
-            with one_line_warnings():
+            with one_line_warnings(), _speaking():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `head` expects
@@ -83,8 +106,6 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             say("Interrupted.")
             ctx.exit(130)
-        finally:
-            ON_COMMAND_LINE.reset(outside)
 
 # %% ../../nbs/7_tools/750_console.ipynb #2f993846
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -110,8 +131,8 @@ def model_names(ctx: click.Context | None, param: click.Parameter | None, value:
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
+        for add in reversed(options):
+            command = add(command)
         return command
 
     return decorate

@@ -77,14 +77,16 @@ def compare(
     wine, yacht, kin8nm, naval and power.
     """
     from ppcnb.planning.contest import read_source, run_contest, sized_models
-    from ppcnb.planning.entrants import entrants
+    from ppcnb.planning.factories import model_factories
     from ppcnb.reports.page import check_folder, ranking_text, save_contest
 
     source = read_source(
         data, y, range(seed, seed + repeats), folds, [*ignore, *filter(None, [id_name])], **reading
     )
     split = source.splits[seed]
-    field = entrants(models) if source.dataset else sized_models(entrants(models), len(split.train))
+    field = (
+        model_factories(models) if source.dataset else sized_models(model_factories(models), len(split.train))
+    )
     names, make = (
         [each.name for each in field],
         source.maker(field, partial(_keywords, source.dataset, budget, device)),

@@ -25,7 +25,7 @@ from .tal_study import ORACLE, PARTS, tal_tasks
 from .toy_study import REFERENCE_VARIANT, toy_entry
 from .xll_study import fit_task, run_references, score_task
 from ..models.registry import BUDGET_NAMES, PAPER_MODELS
-from ..planning.entrants import Entrant, entrant, entrants
+from ..planning.factories import ModelFactory, model_factories, model_factory
 from ..runner.folder import RunFolder
 from ..runner.queue import run_tasks
 from ..runner.tasks import Row, Task
@@ -111,14 +111,14 @@ class Baselines:
 def _split_tasks(
     dataset: Dataset,
     seed: int,
-    field: list[Entrant],
+    field: list[ModelFactory],
     measures: Collection[str],
     theirs: Baselines,
     budget: str,
     validation: bool,
     finished: Collection[str],
 ) -> list[Task]:
-    tasks, fitted = [], entrants(FITTED_BASELINES) if dataset.is_users else []
+    tasks, fitted = [], model_factories(FITTED_BASELINES) if dataset.is_users else []
     if "xll" in measures and dataset.is_users:
         tasks += [
             fit_task(dataset, seed, who, budget, validation=validation or who in fitted)
@@ -268,21 +268,21 @@ def benchmark(
     )
 
 # %% ../../nbs/5_experiments/510_benchmark.ipynb #9892e56d
-def _field(models: Any, theirs: Baselines, loaded: list[Dataset]) -> list[Entrant]:
+def _field(models: Any, theirs: Baselines, loaded: list[Dataset]) -> list[ModelFactory]:
     taken = {
         *theirs.references.model,
         *CONTROLS,
         *(name for rows in theirs.scores.values() for name in rows.model),
     }
     taken |= set(FITTED_BASELINES) if any(dataset.is_users for dataset in loaded) else set()
-    field = entrants(models)
+    field = model_factories(models)
     if not field:
         raise ValueError("There is no model to enter. Give at least one.")
     for who in field:
         if who.name in taken and not who.is_ours:
             raise ValueError(f"name must be a string that no baseline has, not {who.name!r}.")
     # One of ours that is entered again must be told from its shipped row.
-    return [entrant(who.source, f"{who.name}_entry") if who.name in taken else who for who in field]
+    return [model_factory(who.source, f"{who.name}_entry") if who.name in taken else who for who in field]
 
 
 def _gathered(

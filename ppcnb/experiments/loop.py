@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..contract import Model
+from ..contract import Model, checked_model
 from ..data.datasets import Split
 from ..metrics.cross_normalised import marginal_log_likelihood, noisy_scale, rmse
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES, make_model
@@ -42,8 +42,7 @@ def _label(model: str | Model, role: str) -> str:
     if isinstance(model, str):
         as_choice(model, role, ["oracle", *MODEL_CLASSES])
         return "oracle" if model in ORACLE_NAMES else model
-    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
-        raise ValueError(f"{role} must be a model's name or an object with fit and predict, not {model!r}.")
+    checked_model(model, role)
     name = str(getattr(model, "name", type(model).__name__))
     return "oracle" if name == "nkn" and getattr(model, "pretrained", False) else name
 

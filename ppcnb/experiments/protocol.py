@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RESULTS', 'PAPER_TABLES', 'RULE', 'TABLES', 'REFERENCE_FORMAT', 'paper_table', 'paper_settings', 'dataset_settings',
-           'entrant_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
+           'model_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
            'reference_path', 'has_references', 'read_references']
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #a1ce3e5c
@@ -19,7 +19,7 @@ from ..covariance import DenseCovariance, SampleCovariance
 from ..data.datasets import DATASET_NAMES, Dataset
 from ..metrics.cross_normalised import Reference
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS, budget_settings
-from ..planning.entrants import Entrant
+from ..planning.factories import ModelFactory
 from ..predictive import Predictive, stored_arrays
 from ..runner.folder import read_json
 from ..runner.tasks import Arrays
@@ -56,7 +56,7 @@ def dataset_settings(model: str, dataset: str) -> dict[str, Any]:
     return paper_settings(model, dataset) | ({"width": 50} if model == "hmc" else {})
 
 
-def entrant_settings(model: Entrant, dataset: Dataset, budget: str) -> dict[str, Any]:
+def model_settings(model: ModelFactory, dataset: Dataset, budget: str) -> dict[str, Any]:
     """The keywords for one of our models, or none for a user's."""
     return (
         study_settings(model.source, "" if dataset.is_users else dataset.name, budget)

@@ -18,7 +18,7 @@ from .xll_study import xll_tasks
 from ..models.inputs import Factors, indicators
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES, PAPER_MODELS
 from ..planning.contest import MIN_ROWS, shuffled_parts
-from ..planning.entrants import entrants
+from ..planning.factories import model_factories
 from ..runner.folder import RunFolder
 from ..runner.queue import Run, run_tasks
 from ..runner.tasks import Task
@@ -149,7 +149,7 @@ def run_study(
     )
     settings: dict[str, Any] = {"budget": as_choice(budget, "budget", BUDGET_NAMES)}
     seeds = counts(seeds, "seeds", range(1, 11), minimum=0)
-    if not (models := entrants(PAPER_MODELS if models is None else models)):
+    if not (models := model_factories(PAPER_MODELS if models is None else models)):
         raise ValueError("models is empty. Give at least one, or leave it out.")
     parts = names(part, "part", PARTS, PARTS)
     predictors = names(predictors, "predictors", PREDICTORS, [ORACLE, *MODEL_CLASSES])

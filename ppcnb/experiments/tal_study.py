@@ -15,9 +15,9 @@ import pandas as pd
 from ..contract import Model
 from ..data.datasets import Dataset
 from .loop import pretrain_oracle, replay, run_tal
-from .protocol import entrant_settings
+from .protocol import model_settings
 from ..models.registry import make_model
-from ..planning.entrants import Entrant, entrants
+from ..planning.factories import ModelFactory, model_factories
 from ..runner.tasks import Arrays, Result, Row, Task
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #be9aaca0
@@ -75,10 +75,10 @@ def pick_labels(
     selector: str,
     rounds: int,
     keywords: Mapping[str, Any],
-    who: Entrant | None = None,
+    who: ModelFactory | None = None,
 ) -> Result:
     """The pool positions that `selector` picks with BatchMIG, shaped (rounds, q)."""
-    model = (who or Entrant(selector, selector)).make(dataset.name, seed, warm_start=True, **keywords)
+    model = (who or ModelFactory(selector, selector)).make(dataset.name, seed, warm_start=True, **keywords)
     run = run_tal(dataset.split(seed), model, model, "batchmig", rounds, seed)
     return Result(arrays={"picks": {"positions": run.picks}})
 
@@ -107,7 +107,7 @@ def replay_picks(
 def tal_tasks(
     dataset: Dataset,
     seed: int,
-    selectors: Sequence[str | Entrant],
+    selectors: Sequence[str | ModelFactory],
     budget: str,
     parts: Sequence[str] = PARTS,
     predictors: Sequence[str] = PREDICTORS,
@@ -121,9 +121,15 @@ def tal_tasks(
             f"rounds is {rounds}, but the pool of {dataset.name} lasts for {pool // each_round}."
         )
 
-    def task(kind: str, function: Any, model: str | Entrant, needs: dict[str, Task], **settings: Any) -> Task:
-        who = model if isinstance(model, Entrant) else Entrant(model, "nkn" if model == ORACLE else model)
-        settings["keywords"] = entrant_settings(who, dataset, budget)
+    def task(
+        kind: str, function: Any, model: str | ModelFactory, needs: dict[str, Task], **settings: Any
+    ) -> Task:
+        who = (
+            model
+            if isinstance(model, ModelFactory)
+            else ModelFactory(model, "nkn" if model == ORACLE else model)
+        )
+        settings["keywords"] = model_settings(who, dataset, budget)
         named = {key: (need.name, "kernel" if key == ORACLE else "picks") for key, need in needs.items()}
         data, own = ({"who": who}, who.identity) if who is model else ({}, {})
         return Task(
@@ -148,7 +154,7 @@ def tal_tasks(
     if "selectors" in parts:
         picks = {
             who.name: task(f"pick-{who.name}", pick_labels, who, {}, selector=who.name, rounds=rounds)
-            for who in entrants(selectors)
+            for who in model_factories(selectors)
         }
         tasks += picks.values()
         for predictor in predictors:

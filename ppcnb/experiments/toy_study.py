@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
+from ..contract import fit_in_place
 from ..data.datasets import Split
 from .protocol import as_arrays
 from ..metrics.comparison import mean_ranks
@@ -21,7 +22,7 @@ from ..metrics.cross_normalised import Reference, batch_correlations, marginal_l
 from ..metrics.oracle_agreement import correlation_kl, metacorrelation, variance_metacorrelation
 from ..models.oracle import NOISE_VAR, Oracle, synthetic_task
 from ..models.registry import PAPER_MODELS, make_model
-from ..planning.entrants import Entrant, entrants, fit_entrant
+from ..planning.factories import ModelFactory, model_factories
 from ..predictive import Predictive, checked_predictive, with_strength
 from ..runner.tasks import Arrays, Result, Row, Task
 from ..support.checks import Floats, Positions
@@ -202,10 +203,10 @@ def score_families(seed: int, dim: int, budget: str, inputs: Mapping[str, Arrays
     return Result({"toy": rows, "toy_baselines": baselines})
 
 
-def enter_toy(seed: int, dim: int, model: str, keywords: Mapping[str, Any], who: Entrant) -> Result:
+def enter_toy(seed: int, dim: int, model: str, keywords: Mapping[str, Any], who: ModelFactory) -> Result:
     """A model from outside the families, as it comes, against the truth."""
     split, fitted = synthetic_task(dim, seed), who.make(f"synthetic-{dim}", seed, **keywords)
-    fit_entrant(fitted, split.train.X, split.train.y, None)
+    fit_in_place(fitted, split.train.X, split.train.y, None)
     p, truth = (
         each.predict(_pool_and_test(split)) for each in (fitted, Oracle().fit(split.train.X, split.train.y))
     )
@@ -218,17 +219,17 @@ def enter_toy(seed: int, dim: int, model: str, keywords: Mapping[str, Any], who:
     return Result({"toy_entries": [{"dim": dim, "seed": seed, "model": model} | scores]})
 
 
-def toy_entry(dim: int, seed: int, who: Entrant, budget: str) -> Task:
+def toy_entry(dim: int, seed: int, who: ModelFactory, budget: str) -> Task:
     """The task of `enter_toy`. Our own models are told the noise, as the families are."""
     settings = {"dim": dim, "model": who.name, "keywords": {"budget": budget, "noise_var": NOISE_VAR}}
     return Task(f"enter-d{dim}-{who.name}", seed, enter_toy, settings, {"who": who}, identity=who.identity)
 
 # %% ../../nbs/5_experiments/503_toy_study.ipynb #f61d8a17
 def toy_tasks(
-    dim: int, seed: int, models: Sequence[str | Entrant], budget: str, finished: Collection[str] = ()
+    dim: int, seed: int, models: Sequence[str | ModelFactory], budget: str, finished: Collection[str] = ()
 ) -> list[Task]:
     """The tasks of one draw. Scoring takes in the families that are `finished` already."""
-    everyone = entrants(models)
+    everyone = model_factories(models)
     families = [who.name for who in everyone if who.name in PAPER_MODELS and not who.identity]
     tasks, needs = [toy_entry(dim, seed, who, budget) for who in everyone if who.name not in families], {}
     if not families:

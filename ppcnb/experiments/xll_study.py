@@ -18,9 +18,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from ..contract import fit_in_place
 from ..data.datasets import Dataset, Split
 from . import protocol
-from .protocol import as_arrays, entrant_settings, from_arrays
+from .protocol import as_arrays, from_arrays, model_settings
 from ..metrics.comparison import compare
 from ppcnb.metrics.cross_normalised import (
     Reference,
@@ -30,7 +31,7 @@ from ppcnb.metrics.cross_normalised import (
     rmse,
 )
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
-from ..planning.entrants import Entrant, entrant, entrants, fit_entrant
+from ..planning.factories import ModelFactory, model_factories, model_factory
 from ..predictive import Predictive, with_strength
 from ..runner.folder import RunFolder
 from ..runner.tasks import Arrays, Result, Row, Task, plain, task_name
@@ -85,15 +86,15 @@ def fit_model(
     model: str,
     keywords: Mapping[str, Any],
     keep_predictions: bool,
-    who: Entrant | None = None,
+    who: ModelFactory | None = None,
     references: Mapping[str, Reference] | None = None,
     validation: bool = True,
     store: bool = True,
 ) -> Result:
     """One model on one split. `references` are for its entry, and `store` keeps it for `score_fits`."""
-    who, split = who or entrant(model), dataset.split(seed)
+    who, split = who or model_factory(model), dataset.split(seed)
     fitted, started = who.make(dataset.name, seed, **keywords), time.process_time()
-    took = fit_entrant(
+    took = fit_in_place(
         fitted, split.train.X, split.train.y, (split.pool.X, split.pool.y) if validation else None
     )
     seconds, p = time.process_time() - started, fitted.predict(split.test.X)
@@ -164,7 +165,12 @@ def run_references(folder: RunFolder, dataset: str, seed: int, models: list[str]
 
 
 def fit_task(
-    dataset: Dataset, seed: int, who: Entrant, budget: str, keep_predictions: bool = False, **options: Any
+    dataset: Dataset,
+    seed: int,
+    who: ModelFactory,
+    budget: str,
+    keep_predictions: bool = False,
+    **options: Any,
 ) -> Task:
     """The task of `fit_model`, which takes the `options`. The references default to the shipped ones."""
     if "references" not in options and protocol.has_references(dataset, seed):
@@ -172,7 +178,7 @@ def fit_task(
         options["references"] = protocol.read_references(path, dataset.split(seed).test.y)
     settings = {
         "model": who.name,
-        "keywords": entrant_settings(who, dataset, budget),
+        "keywords": model_settings(who, dataset, budget),
         "keep_predictions": keep_predictions,
     }
     identity = (
@@ -213,11 +219,11 @@ def score_task(
 def xll_tasks(
     dataset: Dataset,
     seed: int,
-    models: Sequence[str | Entrant],
+    models: Sequence[str | ModelFactory],
     budget: str,
     keep_predictions: bool = False,
     finished: Collection[str] = (),
 ) -> list[Task]:
     """The tasks of one split."""
-    fits = [fit_task(dataset, seed, who, budget, keep_predictions) for who in entrants(models)]
+    fits = [fit_task(dataset, seed, who, budget, keep_predictions) for who in model_factories(models)]
     return [*fits, score_task(dataset, seed, [task.settings["model"] for task in fits], budget, finished)]

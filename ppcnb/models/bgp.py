@@ -16,10 +16,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
-from torch import Tensor
 
 from .additive import AdditiveKernel, Evidence, Hyperparameters, slopes, with_gradient
-from .evidence import factorising
 from .inputs import Factors, Settings, pooled
 from .registry import BY_BUDGET, setting
 from .regressor import Regressor, Rows, Scaling
@@ -95,8 +93,7 @@ def some_settings(data: Settings, count: int, rng: np.random.Generator) -> Setti
 
 def settings_in(data: Rows, pool: bool) -> Settings:
     """Pooled settings, or else one copy of each row."""
-    X, y, errors = (None if part is None else part.numpy(force=True).copy() for part in data)
-    assert X is not None and y is not None
+    X, y, errors = data
     first = np.sort(np.unique(np.c_[X, y], axis=0, return_index=True)[1])
     found = pooled(X, y, errors) if pool or errors is not None else None
     return found or Settings(X[first], y[first], np.zeros(len(first)), 0.0)
@@ -123,7 +120,7 @@ class BGP(Regressor):
 
     name = "bgp"
     takes_errors = takes_categories = True
-    uses_validation = _predicts_with_torch = False
+    uses_validation = False
 
     steps: int = setting(BY_BUDGET, as_count)
     n_draws: int = setting(BY_BUDGET, as_count)
@@ -136,8 +133,8 @@ class BGP(Regressor):
         scaling.x_shift[as_given], scaling.x_scale[as_given] = 0, 1
         return scaling
 
-    def _inputs(self, codes: Floats) -> Tensor:
-        return self._tensor(self._scaling.inputs(codes)[:, self._used])
+    def _inputs(self, codes: Floats) -> Floats:
+        return self._scaling.inputs(codes)[:, self._used]
 
     @property
     def _used(self) -> np.ndarray:
@@ -154,11 +151,10 @@ class BGP(Regressor):
         ):
             evidence = Evidence(some_settings(settings, count, rng), categorical, self._known_noise)
             self._peak = peak(evidence, self._peak, 30)
-        with factorising(self.name):
-            sampled = len(settings.y) <= min(SAMPLED_ROWS, most)
-            scores = self._sample(evidence, rng) if sampled else [self._peak]
-            draws = [evidence.hyperparameters(u) for u in scores]
-            self._posteriors = [conditioned(h, categorical, settings, self.seed) for h in draws]
+        sampled = len(settings.y) <= min(SAMPLED_ROWS, most)
+        scores = self._sample(evidence, rng) if sampled else [self._peak]
+        draws = [evidence.hyperparameters(u) for u in scores]
+        self._posteriors = [conditioned(h, categorical, settings, self.seed) for h in draws]
         self._noises = [(self._known_noise or h.noise) + settings.reading for h in draws]
         unit = self._scaling.y_scale**2
         return {
@@ -174,6 +170,6 @@ class BGP(Regressor):
             moves = [(bar.update(), u)[1] for u in islice(chain(evidence, self._peak, rng), self.steps)]
         return moves[:: -max(1, self.steps // (self.n_draws + 1))][: self.n_draws]
 
-    def _predict(self, X: Tensor) -> Predictive:
+    def _predict(self, X: Floats) -> Predictive:
         members = [kernel_predictive(each, X, noise) for each, noise in zip(self._posteriors, self._noises)]
         return mixture(members, np.full(len(members), 1 / len(members)))

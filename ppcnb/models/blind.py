@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
-from torch import Tensor
 
 from .bgp import EXACT_ROWS, INDUCING_POINTS
 from .registry import setting
@@ -46,14 +45,14 @@ class Blind(Regressor):
     """
 
     name = "blind"
-    uses_validation, _predicts_with_torch = False, False
+    uses_validation = False
 
     noise_share: float = setting(0.05, as_positive)
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         if self.noise_share >= 1:
             raise ValueError(f"noise_share must be below 1, not {self.noise_share:g}.")
-        X, y = data.X.numpy(force=True).copy(), data.y.numpy(force=True)
+        X, y = data.X, data.y
         spread = X[:: math.ceil(len(X) / INDUCING_POINTS)]
         distances = pdist(spread)
         kernel = Matern32(
@@ -66,5 +65,5 @@ class Blind(Regressor):
             self._posterior = condition_through(kernel, spread, X, y, self._noise)
         return {"lengthscale": kernel.lengthscale}
 
-    def _predict(self, X: Tensor) -> Predictive:
+    def _predict(self, X: Floats) -> Predictive:
         return kernel_predictive(self._posterior, X, self._noise)

@@ -7,7 +7,6 @@ __all__ = ['ANCHORS', 'MEMBERS', 'SPARSE_FROM', 'Panel', 'merit', 'learn_weights
 
 # %% ../../nbs/1_models/121_committee.ipynb #ad881b96
 import copy
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -18,6 +17,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from ..contract import checked_model, fit_in_place
 from .inputs import Factors, settings_of
 from .registry import BY_BUDGET, budget_settings, make_model, setting
 from .regressor import Configured, Scaling, checked_validation
@@ -111,23 +111,11 @@ def _checked_members(members: Any, name: str) -> dict[str, Any]:
     for label, member in members.items():
         if isinstance(member, str):
             make_model(member)
-        elif isinstance(member, type) or not (hasattr(member, "fit") and hasattr(member, "predict")):
-            raise ValueError(
-                f"{name} has {label!r}, which is neither a model's name nor an object with fit and predict."
-            )
+        else:
+            checked_model(member, f"{label} of {name}")
     if not members:
         raise ValueError(f"{name} is empty. Give at least one model.")
     return dict(members)
-
-
-def _fitted(member: Any, X: AnyArray, y: Floats, validation: tuple[AnyArray, Floats] | None) -> Any:
-    offered = (
-        {"validation": validation}
-        if validation and "validation" in inspect.signature(member.fit).parameters
-        else {}
-    )
-    member.fit(X, y, **offered)
-    return member
 
 
 def _rows_of(X: AnyArray, rows: Positions) -> AnyArray:
@@ -180,7 +168,7 @@ class Committee(Configured):
                 kept, spare = np.flatnonzero(~held), np.flatnonzero(held)
                 self._weigh(_rows_of(X, kept), y[kept], (_rows_of(X, spare), y[spare]), unit)
             for member in self._members.values():
-                _fitted(member, X, y, None)
+                fit_in_place(member, X, y, None)
         self._columns, self._fitted = columns, True
         self.diagnostics = {
             "weights": dict(zip(self._members, self._weights.tolist())),
@@ -190,7 +178,7 @@ class Committee(Configured):
 
     def _weigh(self, X: AnyArray, y: Floats, validation: tuple[AnyArray, Floats], unit: Scaling) -> None:
         for member in self._members.values():
-            _fitted(member, X, y, validation)
+            fit_in_place(member, X, y, validation)
         copies = pd.DataFrame(np.column_stack(validation)).duplicated().to_numpy()
         some = np.random.default_rng(self.seed).permutation(len(copies))
         some = some[~copies[some]][: self.held_out]

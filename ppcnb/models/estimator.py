@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..contract import checked_model
 from ..covariance import FactorCovariance
 from .inputs import Factors
 from ..predictive import Predictive
@@ -70,8 +71,4 @@ class Estimator(RegressorMixin, BaseEstimator):
 
 def as_sklearn(model: Any) -> Estimator:
     """`model` as a scikit-learn regressor, whose `predict` gives means and `predictive` the joint belief."""
-    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
-        raise ValueError(
-            f"model must be an object with fit and predict, such as make_model('gp'), not {model!r}."
-        )
-    return Estimator(model)
+    return Estimator(checked_model(model, "model"))

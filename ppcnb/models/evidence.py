@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['NOISE_FLOOR', 'SMALLEST_NOISE', 'Prior', 'RBFPrior', 'slice_entries', 'log_evidence', 'first_copies',
            'without_copies', 'maximise_evidence', 'kernel_matrix', 'FrozenKernel', 'FrozenRBF', 'frozen',
-           'exact_posterior', 'factorising']
+           'exact_posterior']
 
 # %% ../../nbs/1_models/103_evidence.ipynb #b8c62b71
 import copy
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -242,15 +241,3 @@ def exact_posterior(kernel: Kernel, noise_var: AnyArray, data: Rows) -> Conditio
     """The posterior given every row of `data`."""
     noise_var = noise_var if data.errors is None else noise_var + data.errors.cpu().numpy()
     return condition(frozen(kernel), data.X.cpu().numpy().copy(), data.y.cpu().numpy(), noise_var)
-
-# %% ../../nbs/1_models/103_evidence.ipynb #b4054c0a
-@contextmanager
-def factorising(label: str) -> Iterator[None]:
-    """Reports a failed factorisation in the block as a `FitError` of the model `label`."""
-    try:
-        yield
-    except (torch.linalg.LinAlgError, np.linalg.LinAlgError) as error:
-        raise FitError(
-            f"{label} diverged: a covariance is not positive definite. Try a larger noise_var, "
-            "or a smaller learning_rate if the model has one."
-        ) from error

@@ -19,10 +19,11 @@ from torch.nn import Module, Parameter
 from torch.optim import Optimizer
 
 from ..covariance import FactorCovariance
-from .evidence import RBFPrior, factorising, without_copies
+from .evidence import RBFPrior, without_copies
 from .gp import scouted_prior
 from .registry import BY_BUDGET, setting
-from .regressor import Regressor, Rows
+from .regressor import Rows
+from .tensors import TorchRegressor
 from .training import Plan, gaussian_score, train
 from ..predictive import Predictive
 from ..support.checks import as_count, as_positive
@@ -130,7 +131,7 @@ NATURAL_RATE = 0.3
 
 
 @dataclass(kw_only=True, eq=False)
-class FBNN(Regressor):
+class FBNN(TorchRegressor):
     """A functional variational BNN, with a jointly learnt ARD RBF prior.
 
     Choose it for a GP's correlations from a fixed number of features.
@@ -148,14 +149,13 @@ class FBNN(Regressor):
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         data = without_copies(data) if self.noise_var is None else data
-        with factorising(self.name):
-            if not warm:
-                self._prior, _ = scouted_prior(data, self._known_noise, self._generator, self.name)
-                self._network = FourierNetwork(self._prior, self.width, self._generator)
-                share = min(1.0, self.batch_size / len(data.y))
-                self._network.regress(data, self._prior.noise().item() / share)
-            self._prior.known_noise = self._known_noise
-            report = self._train(data, validation, max(1, self.steps // 3) if warm else self.steps)
+        if not warm:
+            self._prior, _ = scouted_prior(data, self._known_noise, self._generator, self.name)
+            self._network = FourierNetwork(self._prior, self.width, self._generator)
+            share = min(1.0, self.batch_size / len(data.y))
+            self._network.regress(data, self._prior.noise().item() / share)
+        self._prior.known_noise = self._known_noise
+        report = self._train(data, validation, max(1, self.steps // 3) if warm else self.steps)
         return report | self._prior.summary(self._scaling.y_scale)
 
     def _train(self, data: Rows, validation: Rows | None, steps: int) -> dict[str, Any]:

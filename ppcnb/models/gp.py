@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .evidence import RBFPrior, exact_posterior, factorising, maximise_evidence, without_copies
+from .evidence import RBFPrior, exact_posterior, maximise_evidence, without_copies
 from .inputs import pooled
 from .registry import BY_BUDGET, setting
-from .regressor import Regressor, Rows
+from .regressor import Rows
+from .tensors import TorchRegressor
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
 from ..support.checks import as_count
@@ -53,7 +54,7 @@ MAX_EXACT_ROWS = 10_000
 
 
 @dataclass(kw_only=True, eq=False)
-class GP(Regressor):
+class GP(TorchRegressor):
     """An exact Gaussian process with an ARD RBF kernel, fitted by marginal likelihood under weak priors.
 
     Choose it for smooth responses with hundreds to a few thousand rows. With fewer, prefer bgp.
@@ -63,7 +64,6 @@ class GP(Regressor):
 
     name = "gp"
     takes_errors, uses_validation = True, False
-    _predicts_with_torch = False
 
     steps: int = setting(BY_BUDGET, as_count)
 
@@ -89,8 +89,7 @@ class GP(Regressor):
         distinct = without_copies(data)
         report = maximise_evidence(self._prior, distinct, self.steps, self.name, self.progress, tolerance)
         report["steps"] += scouting
-        with factorising(self.name):
-            self._posterior = exact_posterior(self._prior.kernel, self._prior.noise().item(), data)
+        self._posterior = exact_posterior(self._prior.kernel, self._prior.noise().item(), data)
         report |= self._prior.summary(self._scaling.y_scale)
         return report | {"noise_var": report["noise_var"] + self._reading * self._scaling.y_scale**2}
 

@@ -21,15 +21,15 @@ from torch.nn.utils import parameters_to_vector
 from ppcnb.models.evidence import (
     Prior,
     exact_posterior,
-    factorising,
     log_evidence,
     maximise_evidence,
     without_copies,
 )
 from .inputs import Factors, indicators
 from .registry import BY_BUDGET, setting
-from .regressor import Regressor, Rows, Scaling
+from .regressor import Rows, Scaling
 from .svgp import inducing_points, sparse_posterior
+from .tensors import TorchRegressor
 from .training import Plan, train
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
@@ -146,7 +146,7 @@ def _read_state(state: Mapping[str, Any], device: str) -> tuple[Scaling, Network
 
 # %% ../../nbs/1_models/116_nkn.ipynb #e4657ea2
 @dataclass(kw_only=True, eq=False)
-class NKN(Regressor):
+class NKN(TorchRegressor):
     """A Gaussian process with a neural kernel network.
 
     Choose it when plentiful related labels can teach it a kernel, as the oracle of active learning.
@@ -193,12 +193,11 @@ class NKN(Regressor):
             self._prior.noise().item(),
             len(data.y) <= self.max_exact_rows,
         )
-        with factorising(self.name):
-            if exact:
-                self._posterior = exact_posterior(kernel, noise, data)
-            else:
-                points = inducing_points(data.X, self.n_inducing, self._generator)
-                self._posterior = sparse_posterior(kernel, noise, points, data)
+        if exact:
+            self._posterior = exact_posterior(kernel, noise, data)
+        else:
+            points = inducing_points(data.X, self.n_inducing, self._generator)
+            self._posterior = sparse_posterior(kernel, noise, points, data)
         return report | {"exact": exact} | self._prior.summary(self._scaling.y_scale)
 
     def _learn(self, data: Rows, warm: bool) -> dict[str, Any]:

@@ -7,13 +7,13 @@ __all__ = ['FEWEST_SETTINGS', 'Scaling', 'Rows', 'Configured', 'checked_validati
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #a92845b8
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from ..contract import FitError
 from .inputs import Factors, indicators
 from .registry import BUDGET_NAMES, BY_BUDGET, budget_settings, setting
 from ..predictive import Predictive, rescaled
@@ -28,7 +28,7 @@ from ppcnb.support.checks import (
     labelled,
     warn,
 )
-from ..support.threads import own_threads, seeded, torch_turn
+from ..support.threads import own_threads
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #751ba474
 @dataclass(frozen=True)
@@ -59,17 +59,21 @@ class Scaling:
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #1128b12f
 class Rows(NamedTuple):
-    """Standardised data on the model's device: X (n, d), y (n,), and any known error variances (n,)."""
+    """Standardised X (n, d), y (n,) and any known error variances (n,), as arrays or as tensors."""
 
-    X: Tensor
-    y: Tensor
-    errors: Tensor | None = None
+    X: AnyArray
+    y: AnyArray
+    errors: AnyArray = None
 
     def take(self, rows: Any) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.errors is None else self.errors[rows])
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #42f16432
 def _usable_device(device: Any, name: str) -> str:
+    if device == "cpu":
+        return device
+    import torch
+
     try:
         torch.zeros(1, dtype=torch.float64, device=device).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
@@ -140,9 +144,8 @@ class Regressor(Configured, ABC):
     the first. After a fit, `diagnostics` is a dict that says how it went.
     """
 
-    _dtype: ClassVar[torch.dtype] = torch.float64
-    _threaded_rows: ClassVar[float] = 1000  # from here on, torch's threads pay
-    _predicts_with_torch: ClassVar[bool] = True
+    _minds_copies: ClassVar[bool] = False  # takes repeated rows for proof that there is no noise
+    _breakdowns: ClassVar[tuple[type[Exception], ...]] = (np.linalg.LinAlgError,)
 
     def fit(
         self,
@@ -168,17 +171,23 @@ class Regressor(Configured, ABC):
         self._fitted, self.diagnostics, self._columns = False, {}, factors
         self._scaling: Scaling = scaling
         if self.noise_var is None:
-            _warn_if_overconfident(self.name, X, y, self._dtype == torch.float32)
-        self._generator = torch.Generator(self.device).manual_seed(self.seed)
-        with seeded(self.seed, gradients=True, threaded=len(y) >= self._threaded_rows):
-            self.diagnostics = self._fit(self._rows(X, y, errors), held_out and self._rows(*held_out), warm)
+            _warn_if_overconfident(self.name, X, y, self._minds_copies)
+        try:
+            with self._training(len(y)):
+                data = self._rows(X, y, errors)
+                self.diagnostics = self._fit(data, held_out and self._rows(*held_out), warm)
+        except self._breakdowns as error:
+            raise FitError(
+                f"{self.name} diverged: a covariance is not positive definite. Try a larger noise_var, "
+                "or a smaller learning_rate if the model has one."
+            ) from error
         self._fitted = True
         return self
 
     def predict(self, X: AnyArray) -> Predictive:
         """The joint prediction at the rows of X, in the units of y."""
         self._require_fit()
-        with torch_turn() if self._predicts_with_torch else own_threads(), torch.no_grad():
+        with self._predicting():
             standard = self._predict(self._inputs(self._columns.codes(X, "X")))
         return rescaled(standard, self._scaling.y_scale, self._scaling.y_shift)
 
@@ -187,7 +196,7 @@ class Regressor(Configured, ABC):
         """Trains, from the last fit if `warm`, and returns the diagnostics."""
 
     @abstractmethod
-    def _predict(self, X: Tensor) -> Predictive:
+    def _predict(self, X: AnyArray) -> Predictive:
         """The prediction in standard units. A later fit must not change it."""
 
     def _factors_for(self, X: AnyArray) -> Factors:
@@ -204,10 +213,17 @@ class Regressor(Configured, ABC):
         """`noise_var` in standard units."""
         return None if self.noise_var is None else self.noise_var / self._scaling.y_scale**2
 
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=self._dtype, device=self.device)
+    def _training(self, n_rows: int) -> AbstractContextManager[None]:
+        return own_threads()
 
-    def _inputs(self, codes: Floats) -> Tensor:
+    def _predicting(self) -> AbstractContextManager[None]:
+        return own_threads()
+
+    def _tensor(self, values: Floats) -> AnyArray:
+        """The values in the form that the model computes with."""
+        return values
+
+    def _inputs(self, codes: Floats) -> AnyArray:
         return self._tensor(self._scaling.inputs(indicators(self._columns, codes)[0]))
 
     def _rows(self, codes: Floats, y: Floats, errors: Floats | None = None) -> Rows:

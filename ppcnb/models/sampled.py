@@ -20,17 +20,19 @@ from ..contract import FitError
 from ..covariance import sample_moments
 from .network import Architecture, make_stack, noise_head
 from .registry import budget_steps, setting
-from .regressor import Regressor, Rows
+from .regressor import Rows
+from .tensors import TorchRegressor
 from .training import Plan, gaussian_score
 from ..predictive import Predictive
 from ..support.checks import as_count, as_positive
 
 # %% ../../nbs/1_models/108_sampled.ipynb #fc1fde0a
 @dataclass(kw_only=True, eq=False)
-class Network(Regressor):
+class Network(TorchRegressor):
     """A model of ReLU networks with `depth` hidden layers of `width` units. Depth 0 is a linear model."""
 
     _dtype: ClassVar[torch.dtype] = torch.float32
+    _minds_copies: ClassVar[bool] = True
     _scaled: ClassVar[bool] = True
     _threaded_rows: ClassVar[float] = math.inf
 
@@ -111,6 +113,7 @@ def rehearse(run: Callable[[Rows, Rows, Plan], dict[str, Any]], data: Rows, plan
 class StoppedNetwork(TrainedNetwork):
     """A network model that needs held-out rows to know when to stop, unless the noise is known."""
 
+    _minds_copies: ClassVar[bool] = True
     _scaled: ClassVar[bool] = False
 
     @abstractmethod

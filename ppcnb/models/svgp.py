@@ -22,7 +22,6 @@ from torch import Tensor
 from ..covariance import row_slices
 from ppcnb.models.evidence import (
     Prior,
-    factorising,
     first_copies,
     frozen,
     kernel_matrix,
@@ -31,7 +30,8 @@ from ppcnb.models.evidence import (
 )
 from .gp import scouted_prior
 from .registry import BY_BUDGET, setting
-from .regressor import Regressor, Rows
+from .regressor import Rows
+from .tensors import TorchRegressor
 from .training import Checkpoint, Plan, gaussian_score, train
 from ..posterior import JITTER, Conditioning, condition_through, kernel_predictive
 from ..predictive import Predictive
@@ -151,7 +151,7 @@ def learn_sparse(
 
 # %% ../../nbs/1_models/105_svgp.ipynb #9e4690cf
 @dataclass(kw_only=True, eq=False)
-class SVGP(Regressor):
+class SVGP(TorchRegressor):
     """A sparse variational Gaussian process with an ARD RBF kernel.
 
     Choose it for smooth responses with too many rows for gp.
@@ -159,7 +159,6 @@ class SVGP(Regressor):
     """
 
     name = "svgp"
-    _predicts_with_torch = False
 
     steps: int = setting(BY_BUDGET, as_count)
     n_inducing: int = setting(BY_BUDGET, as_count)
@@ -171,23 +170,20 @@ class SVGP(Regressor):
             self._prior, _ = scouted_prior(data, self._known_noise, self._generator, self.name)
         self._prior.known_noise = self._known_noise
         points, distinct = inducing_points(data.X, self.n_inducing, self._generator), without_copies(data)
-        with factorising(self.name):
-            if len(distinct.y) <= self.n_inducing:
-                report = maximise_evidence(self._prior, distinct, self.steps, self.name, self.progress)
-            else:
-                plan = Plan(
-                    label=self.name,
-                    steps=max(1, self.steps // 4) if warm else self.steps,
-                    n_rows=len(distinct.y),
-                    batch_size=self.batch_size,
-                    generator=self._generator,
-                    checks=10,
-                    progress=self.progress,
-                )
-                points, report = learn_sparse(
-                    self._prior, points, distinct, validation, plan, self.learning_rate
-                )
-            self._posterior = sparse_posterior(self._prior.kernel, self._prior.noise().item(), points, data)
+        if len(distinct.y) <= self.n_inducing:
+            report = maximise_evidence(self._prior, distinct, self.steps, self.name, self.progress)
+        else:
+            plan = Plan(
+                label=self.name,
+                steps=max(1, self.steps // 4) if warm else self.steps,
+                n_rows=len(distinct.y),
+                batch_size=self.batch_size,
+                generator=self._generator,
+                checks=10,
+                progress=self.progress,
+            )
+            points, report = learn_sparse(self._prior, points, distinct, validation, plan, self.learning_rate)
+        self._posterior = sparse_posterior(self._prior.kernel, self._prior.noise().item(), points, data)
         return report | {"n_inducing": len(points)} | self._prior.summary(self._scaling.y_scale)
 
     def _predict(self, X: Tensor) -> Predictive:

@@ -17,13 +17,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..contract import FitError
+from ..contract import FitError, fit_in_place
 from ..data.datasets import DATASET_NAMES, Split, load_dataset, split_at
 from ..metrics.batches import choose_batches
 from ..metrics.comparison import Z_95, Comparison, compare, listed, pool_comparisons
 from ..metrics.cross_normalised import batch_correlations
 from ..models.inputs import settings_of
-from .entrants import Entrant, fit_entrant
+from .factories import ModelFactory
 from .surrogates import Encoded
 from ..predictive import Predictive, checked_predictive
 from ..support.checks import Floats, Positions, warn
@@ -106,7 +106,7 @@ class Source:
     folded: bool = False
     measured: Measurements | None = None
 
-    def maker(self, models: Sequence[Entrant], keywords: Callable[[str], dict[str, Any]]) -> "Maker":
+    def maker(self, models: Sequence[ModelFactory], keywords: Callable[[str], dict[str, Any]]) -> "Maker":
         """Makes each model by its name, for these splits. `keywords` gives the settings of one of ours."""
 
         def make(name: str, seed: int) -> Any:
@@ -162,14 +162,14 @@ def read_source(
 EXACT_GP_ROWS = 2000
 
 
-def sized_models(models: Sequence[Entrant], n_train: int) -> list[Entrant]:
+def sized_models(models: Sequence[ModelFactory], n_train: int) -> list[ModelFactory]:
     """The models, with svgp for gp if there are too many rows."""
     if n_train > EXACT_GP_ROWS and any(each.source == "gp" for each in models):
         warn(
             f"svgp stands in for the exact gp, since {n_train:,} training rows are more than "
             f"{EXACT_GP_ROWS:,}."
         )
-        models = [Entrant("svgp", "svgp") if each.source == "gp" else each for each in models]
+        models = [ModelFactory("svgp", "svgp") if each.source == "gp" else each for each in models]
     return list({each.name: each for each in models}.values())
 
 # %% ../../nbs/7_tools/720_contest.ipynb #c32c42fc
@@ -190,7 +190,7 @@ def recording_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
 def held_out_prediction(model: Any, split: Split, name: str) -> Predictive:
     """Fits the model, and returns a prediction of the test rows that is fit to be scored."""
     validation = (split.pool.X, split.pool.y) if len(split.pool) else None
-    fit_entrant(model, split.train.X, split.train.y, validation)
+    fit_in_place(model, split.train.X, split.train.y, validation)
     prediction = checked_predictive(model.predict(split.test.X), f"The prediction of {name}")
     batch_correlations(prediction, choose_batches(prediction), name)
     return prediction

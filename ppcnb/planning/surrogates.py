@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import yeojohnson, yeojohnson_llf
 
-from .entrants import fit_entrant
+from ..contract import fit_in_place
 from ..predictive import Predictive
 from ..support.checks import Floats
 from ..tables.design import Measurements, standardised
@@ -76,7 +76,7 @@ class Encoded:
         noise_var: Floats | None = None,
     ) -> Self:
         if noise_var is None:
-            fit_entrant(
+            fit_in_place(
                 self.model, self._inputs(X), y, validation and (self._inputs(validation[0]), validation[1])
             )
         else:

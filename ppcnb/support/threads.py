@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -89,7 +90,7 @@ def in_parallel(
     # Any job but a compiled `kernel` may ask for torch, and would wait for ever if the caller has it.
     others = min(len(listed), cores()) - 1 if kernel or _shared.holder != threading.get_ident() else 0
     with own_threads() if others > 0 else nullcontext():
-        helping = [_shared.helpers.submit(work) for _ in range(others)]
+        helping = [_shared.helpers.submit(copy_context().run, work) for _ in range(others)]
         work()
         for helper in helping:
             if not helper.cancel():
