@@ -6,25 +6,7 @@
 __all__ = []
 
 # %% ../nbs/6_guides/610_api.ipynb #d6406a3d
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from .support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.adapters.dispatch import adapt as adapt
-    from ppcnb.campaign import plan as plan
-    from ppcnb.data.datasets import load_dataset as load_dataset
-    from ppcnb.data.datasets import paper_split as paper_split
-    from ppcnb.data.datasets import split_at as split_at
-    from ppcnb.metrics.blending import blend as blend
-    from ppcnb.metrics.comparison import compare as compare
-    from ppcnb.metrics.cross_normalised import xll as xll
-    from ppcnb.metrics.oracle_agreement import metacorrelation as metacorrelation
-    from ppcnb.predictive import Predictive as Predictive
-    from ppcnb.reports.verdict import Plan as Plan
-    from ppcnb.support.checks import PPCWarning as PPCWarning
-    from ppcnb.tables.columns import read_table as read_table
-    from ppcnb.tal.selection import select as select
-
-__version__ = "0.2.0"
-__getattr__, __dir__, __all__ = lazy_names("ppcnb", ["adapters", "experiments", "metrics", "models", "tal"])
+__version__ = "0.3.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

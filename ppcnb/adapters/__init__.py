@@ -6,14 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/6_guides/614_adapters.ipynb #0257cb5b
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.adapters.dispatch import adapt as adapt
-    from ppcnb.adapters.networks import from_dropout as from_dropout
-    from ppcnb.adapters.networks import from_networks as from_networks
-    from ppcnb.adapters.pyro_models import from_pyro as from_pyro
-
-__getattr__, __dir__, __all__ = lazy_names("ppcnb.adapters")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

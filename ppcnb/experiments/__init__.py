@@ -6,19 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/6_guides/615_experiments.ipynb #9a24385d
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.experiments.board import Benchmark as Benchmark
-    from ppcnb.experiments.entry import benchmark as benchmark
-    from ppcnb.experiments.entry import leaderboard as leaderboard
-    from ppcnb.experiments.protocol import load_results as load_results
-    from ppcnb.experiments.protocol import paper_settings as paper_settings
-    from ppcnb.experiments.reporting import report as report
-    from ppcnb.experiments.studies import run_study as run_study
-    from ppcnb.models.oracle import Oracle as Oracle
-    from ppcnb.models.oracle import synthetic_task as synthetic_task
-
-__getattr__, __dir__, __all__ = lazy_names("ppcnb.experiments")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

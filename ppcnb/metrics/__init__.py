@@ -6,22 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/6_guides/612_metrics.ipynb #542d266e
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.metrics.blending import Blend as Blend
-    from ppcnb.metrics.blending import blend as blend
-    from ppcnb.metrics.comparison import Comparison as Comparison
-    from ppcnb.metrics.comparison import compare as compare
-    from ppcnb.metrics.comparison import pool_comparisons as pool_comparisons
-    from ppcnb.metrics.cross_normalised import xll as xll
-    from ppcnb.metrics.decomposition import decompose as decompose
-    from ppcnb.metrics.finite_draws import finite_draws_loss as finite_draws_loss
-    from ppcnb.metrics.oracle_agreement import metacorrelation as metacorrelation
-    from ppcnb.metrics.oracle_agreement import variance_metacorrelation as variance_metacorrelation
-    from ppcnb.metrics.proper_scores import joint_scores as joint_scores
-    from ppcnb.metrics.reliability import correlation_reliability as correlation_reliability
-
-__getattr__, __dir__, __all__ = lazy_names("ppcnb.metrics")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,28 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/6_guides/611_models.ipynb #f7e5358d
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.contract import FitError as FitError
-    from ppcnb.contract import Model as Model
-    from ppcnb.models.bbb import BBB as BBB
-    from ppcnb.models.bgp import BGP as BGP
-    from ppcnb.models.blind import Blind as Blind
-    from ppcnb.models.committee import Committee as Committee
-    from ppcnb.models.dropout import Dropout as Dropout
-    from ppcnb.models.ensemble import Ensemble as Ensemble
-    from ppcnb.models.estimator import as_sklearn as as_sklearn
-    from ppcnb.models.fbnn import FBNN as FBNN
-    from ppcnb.models.gp import GP as GP
-    from ppcnb.models.hmc import HMC as HMC
-    from ppcnb.models.laplace import Laplace as Laplace
-    from ppcnb.models.nkn import NKN as NKN
-    from ppcnb.models.nng import NNG as NNG
-    from ppcnb.models.nuts import NUTS as NUTS
-    from ppcnb.models.registry import make_model as make_model
-    from ppcnb.models.svgp import SVGP as SVGP
-
-__getattr__, __dir__, __all__ = lazy_names("ppcnb.models")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

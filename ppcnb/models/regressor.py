@@ -6,14 +6,14 @@
 __all__ = ['FEWEST_SETTINGS', 'Scaling', 'Rows', 'Configured', 'checked_validation', 'Regressor']
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #a92845b8
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..contract import FitError
+from ..contract import FitError, Model
 from .inputs import Factors, indicators
 from .registry import BUDGET_NAMES, BY_BUDGET, budget_settings, setting
 from ..predictive import Predictive, rescaled
@@ -136,7 +136,7 @@ def _warn_if_overconfident(name: str, X: Floats, y: Floats, minds_copies: bool) 
 
 # %% ../../nbs/8_internals/807_regressor.ipynb #e6c963ae
 @dataclass(kw_only=True, eq=False)
-class Regressor(Configured, ABC):
+class Regressor(Configured, Model):
     """What ppcnb's own models share.
 
     `budget` is the training effort: "quick", "standard" or "paper". `noise_var` fixes the noise variance,

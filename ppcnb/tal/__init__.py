@@ -6,17 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/6_guides/613_tal.ipynb #9122a48f
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ..support.namespaces import lazy_names
-
-if TYPE_CHECKING:
-    from ppcnb.experiments.loop import TALRun as TALRun
-    from ppcnb.experiments.loop import pretrain_oracle as pretrain_oracle
-    from ppcnb.experiments.loop import replay as replay
-    from ppcnb.experiments.loop import run_tal as run_tal
-    from ppcnb.tal.curves import learning_curves as learning_curves
-    from ppcnb.tal.selection import Selection as Selection
-    from ppcnb.tal.selection import select as select
-
-__getattr__, __dir__, __all__ = lazy_names("ppcnb.tal")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,19 @@
+# The public names. lazy_loader, editors and type checkers all read this list.
+from .regressor import FitError as FitError
+from .regressor import Model as Model
+from .bbb import BBB as BBB
+from .bgp import BGP as BGP
+from .blind import Blind as Blind
+from .committee import Committee as Committee
+from .dropout import Dropout as Dropout
+from .ensemble import Ensemble as Ensemble
+from .estimator import as_sklearn as as_sklearn
+from .fbnn import FBNN as FBNN
+from .gp import GP as GP
+from .hmc import HMC as HMC
+from .laplace import Laplace as Laplace
+from .nkn import NKN as NKN
+from .nng import NNG as NNG
+from .nuts import NUTS as NUTS
+from .registry import make_model as make_model
+from .svgp import SVGP as SVGP
