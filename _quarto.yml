@@ -2,13 +2,15 @@
 project:
   type: website
   output-dir: _site
-  resources: [fonts]
+  resources: [fonts, site.js, downloads]
 
 execute:
   enabled: false
 
 format:
   html:
+    # Without "smart", quotes and dashes in prose stay as a program needs them.
+    from: markdown-smart
     theme: default
     css: styles.css
     toc: true
@@ -16,6 +18,7 @@ format:
     # Browsers typeset MathML themselves, so equations need no script and no network.
     html-math-method: mathml
     code-overflow: scroll
+    code-copy: true
     grid:
       sidebar-width: 240px
       body-width: 1000px
@@ -24,7 +27,7 @@ format:
 website:
   title: ppcnb
   page-navigation: true
-  search: true
+  search: false  # tools/book.py adds Pagefind, which searches by words
   sidebar:
     style: docked
     collapse-level: 1

@@ -1,0 +1,57 @@
+// What the pages need beyond Quarto: a search box, row labels that stay in view, and a way in by keyboard.
+
+function addSearch() {
+  const bundle = new URL("pagefind/", document.currentScript.src).pathname;
+  document.body.insertAdjacentHTML("afterbegin", `<pagefind-config bundle-path="${bundle}"></pagefind-config>`);
+  const trigger = (extra) => `<pagefind-modal-trigger hide-shortcut ${extra}></pagefind-modal-trigger>`;
+  document.querySelector(".sidebar-header").insertAdjacentHTML("afterend", trigger(""));
+  document.querySelector(".quarto-secondary-nav > div").insertAdjacentHTML("beforeend", trigger("compact"));
+  document.body.insertAdjacentHTML("beforeend", "<pagefind-modal></pagefind-modal>");
+}
+
+// CSS can pin one column. Each further column of labels must be pinned where the one before it ends.
+function pinRowLabels(table) {
+  const firstRow = table.tBodies[0].rows[0];
+  const count = Math.max(1, firstRow.querySelectorAll("th").length);
+  const widths = [...firstRow.cells].slice(0, count).map((cell) => cell.getBoundingClientRect().width);
+  for (const row of table.rows) {
+    const own = row.parentElement === table.tHead ? count : Math.max(1, row.querySelectorAll("th").length);
+    const spanned = count - own; // labels that reach down from a row above
+    if (spanned && !row.querySelector("th")) continue;
+    [...row.cells].slice(0, own).forEach((cell, k) => {
+      cell.classList.add("row-label");
+      cell.style.left = `${widths.slice(0, spanned + k).reduce((sum, width) => sum + width, 0)}px`;
+    });
+  }
+}
+
+// Quarto's chapter headings are links with no address, which a keyboard cannot reach.
+function openChaptersByKeyboard() {
+  for (const heading of document.querySelectorAll(".sidebar-item-text[data-bs-toggle]")) {
+    heading.tabIndex = 0;
+    heading.setAttribute("role", "button");
+    heading.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      heading.click();
+    });
+  }
+}
+
+// A list item that scrolled would cut off its own number, so its contents scroll instead.
+function scrollMathsInLists() {
+  for (const item of document.querySelectorAll("main li:has(math)")) {
+    const contents = document.createElement("div");
+    contents.append(...item.childNodes);
+    item.append(contents);
+  }
+}
+
+addSearch();
+openChaptersByKeyboard();
+scrollMathsInLists();
+for (const table of document.querySelectorAll("main table:has(tbody tr)")) {
+  const resized = new ResizeObserver(() => pinRowLabels(table));
+  resized.observe(table);
+  resized.observe(table.tBodies[0]);
+}
