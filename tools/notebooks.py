@@ -4,6 +4,8 @@ import base64
 import hashlib
 import io
 import os
+import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -22,7 +24,12 @@ def all_notebooks() -> list[Path]:
     return sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 
 
-def execute(path: Path) -> NotebookNode:
+def offered(notebook: NotebookNode) -> set[str]:
+    """The names of the files in nbs/downloads/ that the notebook links to."""
+    return {name for cell in notebook.cells for name in re.findall(r"\.\./downloads/([\w.-]+)", cell.source)}
+
+
+def execute(path: Path, keep_downloads: bool = False) -> NotebookNode:
     """Runs every cell as a reader without the benchmark files would, and returns the notebook."""
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as no_data:
@@ -45,7 +52,9 @@ def execute(path: Path) -> NotebookNode:
             manager.provisioner = ForkedProvisioner(
                 kernel_id=path.stem, kernel_spec=manager.kernel_spec, parent=manager
             )
-        client.execute(cwd=path.parent, env=environment)
+        client.execute(cwd=no_data, env=environment)
+        for name in offered(notebook) if keep_downloads else ():
+            shutil.copy(next(Path(no_data).rglob(name)), ROOT / "nbs" / "downloads")
     return notebook
 
 
@@ -67,8 +76,8 @@ def code_digest(notebook: NotebookNode) -> str:
 
 
 def refresh(path: Path) -> None:
-    """Stores fresh outputs, less what would change from run to run."""
-    notebook = execute(path)
+    """Stores fresh outputs, less what would change from run to run, and the files that the page offers."""
+    notebook = execute(path, keep_downloads=True)
     notebook.metadata = {"kernelspec": {"display_name": "python3", "language": "python", "name": "python3"}}
     notebook.metadata["outputs_of"] = code_digest(notebook)
     for cell in notebook.cells:

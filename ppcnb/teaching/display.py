@@ -8,6 +8,8 @@ __all__ = ['GRID', 'notebook_style', 'refused', 'warned', 'shell', 'open_termina
 
 # %% ../../nbs/8_internals/840_display.ipynb #27a8a8b6
 import shlex
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -73,12 +75,15 @@ def warned(required: bool = True) -> Iterator[None]:
 
 # %% ../../nbs/8_internals/840_display.ipynb #4977588b
 def shell(line: str, status: int = 0) -> str:
-    """Runs `cat` or a `ppcnb` command, prints what a terminal would show, and returns its stdout."""
+    """Runs `cat`, `python` or `ppcnb`, prints what a terminal would show, and returns its stdout."""
     from ppcnb.cli.app import app
 
     program, *arguments = shlex.split(line)
     if program == "cat":
         print(text := Path(*arguments).read_text(encoding="utf-8"), end="")
+        return text
+    if program == "python":
+        print(text := subprocess.check_output([sys.executable, *arguments], text=True), end="")
         return text
     result = CliRunner().invoke(app, arguments, catch_exceptions=False, prog_name=program, terminal_width=100)
     print(result.output, end="")
@@ -88,7 +93,7 @@ def shell(line: str, status: int = 0) -> str:
 
 
 def open_terminal() -> ExitStack:
-    """Turns `%%shell` on, and works in an empty folder until the result is closed."""
+    """Turns `%%shell` on, and works in a new folder within this one until the result is closed."""
     from IPython.core.interactiveshell import InteractiveShell
 
     def run_cell(status: str, cell: str) -> None:
@@ -98,7 +103,9 @@ def open_terminal() -> ExitStack:
     notebook: Any = InteractiveShell.instance()
     notebook.register_magic_function(run_cell, "cell", "shell")
     scratch = ExitStack()
-    scratch.enter_context(chdir(scratch.enter_context(TemporaryDirectory())))
+    scratch.enter_context(
+        chdir(scratch.enter_context(TemporaryDirectory(prefix="terminal-", dir=Path.cwd())))
+    )
     return scratch
 
 # %% ../../nbs/8_internals/840_display.ipynb #aa85f192
