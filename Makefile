@@ -39,7 +39,7 @@ docs: .venv/.dev $(QUARTO_ENV)
 	$(BIN)/python tools/book.py $(QUARTO)
 
 test-site: docs
-	$(BIN)/pytest tests/release/check_site.py
+	$(BIN)/pytest tests/release/check_site.py tests/release/check_phones.py tests/release/check_guides.py
 
 test-package: .venv/.dev
 	$(BIN)/pytest tests/release/check_package.py

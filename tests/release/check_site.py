@@ -1,18 +1,12 @@
 """The rendered site in a real browser: `make test-site`. $PPCNB_SCREENSHOTS names a folder for pictures."""
 
-import functools
-import http.server
 import os
-import shutil
-import subprocess
-import sys
-import threading
+import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from notebooks import ROOT, all_notebooks, execute
-from playwright.sync_api import sync_playwright
 
 SITE = ROOT / "_docs"
 PAGES = [path.relative_to(ROOT / "nbs").with_suffix(".html").as_posix() for path in all_notebooks()]
@@ -34,37 +28,6 @@ FACTS = """() => {
         prose: prose.textContent,
     };
 }"""
-
-
-class QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(scope="module")
-def address():
-    with http.server.ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(QuietHandler, directory=SITE)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def tab(address):
-    """A page and its errors. A request to anywhere but the site is stopped, and counts as one."""
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first is faster
-        browser = playwright.chromium.launch(executable_path=program)
-        page, errors = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.route(
-            lambda url: not url.startswith(address),
-            lambda route: (errors.append(route.request.url), route.abort()),
-        )
-        yield page, errors
 
 
 @pytest.fixture(scope="module")
@@ -108,18 +71,8 @@ def test_there_are_figures_and_equations(visits):
     assert sum(len(facts["equations"]) for facts in visits.values()) > 300
 
 
-@pytest.fixture
-def opened(tab, address):
-    def open_page(name):
-        tab[0].set_viewport_size({"width": 1280, "height": 900})
-        tab[0].goto(address + name)
-        return tab[0]
-
-    return open_page
-
-
 def test_a_clipped_table_is_noticed(opened):
-    page = opened("5_experiments/506_xll_results.html")
+    page = opened("506")
     page.add_style_tag(content="main td { min-width: 300px; }")
     assert page.evaluate(FACTS)["clipped"]
 
@@ -127,41 +80,35 @@ def test_a_clipped_table_is_noticed(opened):
 @pytest.mark.parametrize(
     ("words", "wanted"),
     [
-        ("XLL theorem", "304_theorem"),
-        ("XLL definition", "303_xll"),
-        ("score my model", "601_own_model"),
+        ("definition of XLL", "303_xll"),
+        ("installation", "index"),
+        ("theorem XLL", "304_theorem"),
+        ("score my own model", "601_own_model"),
         ("BatchMIG", "4_tal"),
+        ("experiments spreadsheet", "603_campaign"),
+        ("leaderboard", "511_leaderboard"),
+        ("decimal comma", "604_command_line"),
+        ("Thompson sampling", "4_tal"),
+        ("error bars of a difference", "307_standard_errors"),
+        ("several responses trade-off", "603_campaign"),
+        ("getting started", "000_tour"),
     ],
 )
 def test_search(opened, words, wanted):
-    page = opened("index.html")
-    page.locator("#quarto-search input").fill(words)
-    results = page.locator(".search-result-doc")
-    results.first.wait_for()
-    first = results.all()[:3]
-    assert any(
-        wanted in result.locator("xpath=.//a | ancestor::a").first.get_attribute("href") for result in first
-    )
-    assert not any("import " in result.inner_text() for result in first)
-
-
-def test_copied_commands_run_in_a_shell(opened, tmp_path):
-    page = opened("6_guides/603_campaign.html")
-
-    def copied(block):
-        block.locator(".code-copy-button").dispatch_event("click")
-        return page.evaluate("navigator.clipboard.readText()")
-
-    for file in page.locator(".code-with-filename").all()[:2]:
-        (tmp_path / file.locator("strong").inner_text()).write_text(copied(file))
-    command = copied(page.locator(".code-copy-outer-scaffold:has(pre.sh)").first)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    printed = subprocess.check_output(["sh", "-ec", command], cwd=tmp_path, env=os.environ | {"PATH": path})
-    assert command.startswith("ppcnb select") and b"toluene" in printed
+    page = opened("605")
+    page.locator("#quarto-sidebar pagefind-modal-trigger button").click()
+    page.locator("pagefind-modal input").fill(words)
+    links = page.locator(".pf-result-title a")
+    links.first.wait_for(timeout=10_000)
+    count = min(3, page.locator("pagefind-results > ul > li").count())
+    first = [links.nth(k).get_attribute("href") for k in range(count)]
+    assert any(wanted in link for link in first), first
+    previews = " ".join(page.locator(".pf-result-excerpt").all_inner_texts())
+    assert previews and not re.search(r"\bimport \w+ as|from \S+ import|\\[a-z]{2,}", previews)
 
 
 def test_a_downloaded_notebook_runs_outside_the_clone(opened, tmp_path):
-    page = opened("6_guides/605_speed.html")
+    page = opened("605")
     with page.expect_download() as download:
         page.get_by_text("Download this notebook").click()
     download.value.save_as(path := tmp_path / download.value.suggested_filename)
