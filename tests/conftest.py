@@ -1,5 +1,6 @@
 import gc
 import os
+import runpy
 from pathlib import Path
 
 # Tests run side by side, so each gets one thread. Tests of threading start processes of their own.
@@ -8,6 +9,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 os.environ["MPLBACKEND"] = "Agg"
 gc.set_threshold(700, 10, 1000)  # a full collection walks every object of torch and SciPy
 
+import matplotlib  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
@@ -23,14 +25,30 @@ settings.register_profile(
 )
 settings.load_profile("ppcnb")
 
+BENCHMARK_FILES = Path(os.environ.get("PPCNB_DATA", ".")).expanduser().absolute()
+OFFLINE = Path(__file__).parent / "offline"
 
-@pytest.fixture(scope="session")
-def uci():
-    """For tests that load the benchmark sets: skips them unless $PPCNB_DATA holds the files."""
-    folder = Path(os.environ.get("PPCNB_DATA", "."))
-    if not (folder / "concrete.txt").exists():
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """Every test, and every process that it starts, runs as on a fresh clone with no network."""
+    runpy.run_path(OFFLINE / "sitecustomize.py")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(OFFLINE), prepend=os.pathsep)
+        patch.setenv("no_proxy", "*")  # a proxy on this machine would be a way out
+        patch.setenv("MPLCONFIGDIR", matplotlib.get_cachedir())  # its list of fonts is slow to make
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PPCNB_DATA", str(tmp_path_factory.mktemp("no_data")))
+        yield
+
+
+@pytest.fixture
+def uci(monkeypatch):
+    """Lets a test see the benchmark files, or skips it unless $PPCNB_DATA holds them."""
+    if not (BENCHMARK_FILES / "concrete.txt").exists():
         pytest.skip("set PPCNB_DATA to a folder with the eight benchmark files")
-    return folder
+    monkeypatch.setenv("PPCNB_DATA", str(BENCHMARK_FILES))
+    return BENCHMARK_FILES
 
 
 def pytest_collection_modifyitems(config, items):

@@ -19,6 +19,11 @@ def python(*arguments, **options):
     ).stdout
 
 
+@pytest.fixture(scope="session")
+def offline():
+    """Overrides the one in conftest.py: installing needs the package index."""
+
+
 @pytest.fixture(scope="module")
 def wheel():
     shutil.rmtree(ROOT / "dist", ignore_errors=True)
@@ -33,7 +38,7 @@ def test_twine_accepts_both(wheel):
 def test_the_wheel_carries_types_and_results_and_no_development_tools(wheel):
     results = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("ppcnb/results/**/*.*")}
     with zipfile.ZipFile(wheel) as archive:
-        assert results and results | {"ppcnb/py.typed"} <= set(archive.namelist())
+        assert results and results | {"ppcnb/py.typed", "ppcnb/__init__.pyi"} <= set(archive.namelist())
         metadata = message_from_bytes(
             archive.read(next(n for n in archive.namelist() if n.endswith("METADATA")))
         )
