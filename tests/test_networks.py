@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -15,10 +16,12 @@ from sklearn.linear_model import BayesianRidge
 from torch import nn
 
 from ppcnb import PPCWarning
+from ppcnb.kernels import network as kernel
 from ppcnb.models import BBB, HMC, NNG, Dropout, Ensemble, Laplace
 from ppcnb.models.hmc import NOISE_PRIOR, PRIOR_VAR_PRIOR, Chains, transition
 from ppcnb.models.network import Architecture, FusedStack, TorchStack, forward, make_stack
 from ppcnb.models.nng import kronecker_factors
+from ppcnb.support.checks import noting_warnings
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 NOISE = 0.5
@@ -69,13 +72,14 @@ def test_fused_kernel_equals_autograd(n_rows, n_inputs, width, heads, scaled, ba
 def test_threads_change_neither_the_answer_nor_torchs_setting():
     code = """
 import os, numpy as np, torch
-from ppcnb.models import Ensemble
+from ppcnb.models import HMC, Ensemble
 X = np.random.default_rng(0).normal(size=(1500, 2))
 torch.set_num_threads(1)
 means = []
 for _ in range(2):
     model = Ensemble(steps=10, members=20, batch_size=1400, noise_var=1.0)
-    means.append(model.fit(X, X[:, 0]).predict(X).mean)
+    sampler = HMC(steps=12, width=20, leapfrog=5)
+    means.append(np.array([each.fit(X, X[:, 0]).predict(X).mean for each in (model, sampler)]))
     assert torch.get_num_threads() == 1
     os.environ["OMP_NUM_THREADS"] = "1"
 assert (means[0] == means[1]).all()
@@ -225,15 +229,30 @@ def test_hmc_rejects_a_path_that_overflows():
     weights = stack.architecture.random_weights(2, seeded())
     loss, slope = stack.gradients(weights)
     state = Chains(weights, loss[:, None], slope, ones, ones)
-    moved, chance = transition(state, torch.tensor([[1e4], [1e-3]]), 30, stack.gradients, seeded())
+    moved, chance = transition(state, torch.tensor([[1e4], [1e-3]]), 30, stack, seeded())
     assert chance[0] == 0 and torch.equal(moved.weights[0], weights[0])
     assert chance[1] > 0.9 and not torch.equal(moved.weights[1], weights[1])
 
 
 def test_hmc_warns_of_poor_mixing_and_counts_its_gradients(monkeypatch):
-    calls, gradients = [], FusedStack.gradients
-    monkeypatch.setattr(FusedStack, "gradients", lambda self, w: calls.append(len(w)) or gradients(self, w))
+    calls, gradients = [], TorchStack.gradients
+    monkeypatch.setattr(TorchStack, "gradients", lambda self, w: calls.append(len(w)) or gradients(self, w))
     X, y, _ = linear_problem(40)
     with pytest.warns(PPCWarning, match="mixed poorly"):
-        model = HMC(steps=40, leapfrog=1, noise_var=1e-3).fit(X, y)
+        model = HMC(depth=2, steps=40, leapfrog=2, noise_var=1e-3).fit(X, y)
     assert model.diagnostics["gradient_evaluations"] == sum(calls)
+
+
+def test_threads_take_whole_trajectories_side_by_side(monkeypatch):
+    """Each trajectory waits for one in another thread, so a single thread would break the barrier."""
+    both, trajectory = threading.Barrier(2, timeout=60), kernel._one_trajectory
+
+    def together(*arguments):
+        both.wait()
+        return trajectory(*arguments)
+
+    monkeypatch.setattr(kernel, "_one_trajectory", together)
+    monkeypatch.setattr("ppcnb.support.threads.cores", lambda: 2)
+    X, y, _ = linear_problem(40)
+    with noting_warnings(quiet=True):
+        assert HMC(steps=12, chains=4, leapfrog=5).fit(X, y).diagnostics["acceptance"] > 0

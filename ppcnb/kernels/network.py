@@ -209,9 +209,8 @@ def _tiled(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
 # %% ../../nbs/8_internals/811_network_kernel.ipynb #ed1667d3
 @compiled
 def _layers(weights: np.ndarray, width: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    return weights[: width * columns].reshape(width, columns), weights[width * columns :].reshape(
-        -1, width + 1
-    )
+    hidden, output = weights[: width * columns], weights[width * columns :]
+    return hidden.reshape(width, columns), output.reshape(-1, width + 1)
 
 
 @compiled
@@ -260,6 +259,31 @@ def _all_outputs(weights: np.ndarray, tiles: np.ndarray, width: int, scale: floa
     for m in range(len(weights)):
         _one_output(weights[m], tiles, width, scale, out[m])
 
+# %% ../../nbs/8_internals/811_network_kernel.ipynb #99b5df06
+@compiled
+def _one_trajectory(
+    weights: np.ndarray,
+    momentum: np.ndarray,
+    slope: np.ndarray,
+    rates: np.ndarray,
+    length: int,
+    tiles: np.ndarray,
+    n_rows: int,
+    width: int,
+    scale: float,
+) -> float:
+    size, by_data, by_prior = rates
+    for step in range(length + 1):
+        share = np.float32(0.5 if step == 0 or step == length else 1)
+        for k in range(len(weights)):
+            momentum[k] -= share * (by_data * slope[k] + by_prior * weights[k])
+        if step < length:
+            for k in range(len(weights)):
+                weights[k] += size * momentum[k]
+                slope[k] = 0
+            loss = _one_gradient(weights, tiles, n_rows, width, scale, slope)
+    return loss
+
 # %% ../../nbs/8_internals/811_network_kernel.ipynb #8bcb765e
 PRODUCTS_PER_THREAD = 2_000_000  # about a fifth of a millisecond
 
@@ -290,6 +314,19 @@ class Tiles:
 
         in_parallel(run, _pieces(weights, chosen.shape[1]), kernel=True)
         return loss, gradient
+
+    def trajectories(
+        self, weights: np.ndarray, momentum: np.ndarray, slope: np.ndarray, rates: np.ndarray, length: int
+    ) -> list[float]:
+        """Moves the first three in place by `length` leapfrog steps, and returns each chain's last loss.
+
+        `rates` (chains, 3) holds the step size, and that size over the noise and over the prior variance.
+        """
+
+        def run(chain: tuple[np.ndarray, ...]) -> float:
+            return _one_trajectory(*chain, length, self._tiles, len(self._table), *self._shape)
+
+        return in_parallel(run, zip(weights, momentum, slope, rates), kernel=True)
 
     def outputs(self, weights: np.ndarray, inputs: np.ndarray, n_outputs: int) -> np.ndarray:
         """The outputs at any inputs, (n_networks, n, n_outputs)."""

@@ -125,7 +125,7 @@ class FusedStack(TorchStack):
     def __init__(self, architecture: Architecture, X: Tensor, y: Tensor) -> None:
         super().__init__(architecture, X, y)
         table = np.column_stack([self._layer_inputs(X), y.numpy()])
-        self._tiles = Tiles(table, architecture.width, architecture.scales[1])
+        self.tiles = Tiles(table, architecture.width, architecture.scales[1])
 
     def _layer_inputs(self, X: Tensor) -> np.ndarray:
         return (pad(X, (0, 1), value=1.0) * self.architecture.scales[0]).contiguous().numpy()
@@ -133,12 +133,12 @@ class FusedStack(TorchStack):
     def outputs(self, weights: Tensor, X: Tensor) -> Tensor:
         stacked = np.ascontiguousarray(weights.numpy(force=True))
         return torch.from_numpy(
-            self._tiles.outputs(stacked, self._layer_inputs(X), self.architecture.n_outputs)
+            self.tiles.outputs(stacked, self._layer_inputs(X), self.architecture.n_outputs)
         )
 
     def gradients(self, weights: Tensor, rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
         stacked = np.ascontiguousarray(weights.numpy(force=True))
-        loss, gradient = self._tiles.gradients(stacked, None if rows is None else rows.numpy())
+        loss, gradient = self.tiles.gradients(stacked, None if rows is None else rows.numpy())
         return torch.from_numpy(loss), torch.from_numpy(gradient)
 
 
