@@ -214,9 +214,24 @@ def test_a_guide_keeps_its_parameters_when_the_store_holds_anothers():
     assert_array_equal(from_pyro(linear, X, guide=first, n_draws=12).mean, expected)
     assert not pyro.get_param_store().keys()
     fitted_guide()
-    with pytest.warns(PPCWarning, match="clear_param_store"):
+    with pytest.raises(ValueError, match="For a later fit's"):
         from_pyro(linear, X, guide=first, n_draws=12)
     assert [id(parameter) for parameter in first.parameters()] == own
+    with pyro.get_param_store().scope():
+        assert_array_equal(from_pyro(linear, X, guide=first, n_draws=12).mean, expected)
+
+
+def test_a_guide_takes_loaded_parameters_once_it_has_been_called():
+    trained = fitted_guide()
+    expected, saved = from_pyro(linear, X, guide=trained, n_draws=12), pyro.get_param_store().get_state()
+    pyro.clear_param_store()
+    guide = AutoNormal(linear)
+    guide(INPUTS, RESPONSE)
+    pyro.get_param_store().set_state(saved)
+    with pytest.raises(ValueError, match="call the guide once"):
+        from_pyro(linear, X, guide=guide, n_draws=12)
+    guide(INPUTS, RESPONSE)
+    assert_array_equal(from_pyro(linear, X, guide=guide, n_draws=12).mean, expected.mean)
 
 
 def test_pyro_module_with_batch_norm_and_a_required_response():

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from threadpoolctl import threadpool_info
 
 import ppcnb
 from ppcnb.models import make_model
+from ppcnb.support.checks import noting_warnings, warn
+from ppcnb.support.threads import in_parallel
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 X = np.random.default_rng(0).normal(size=(30, 2))
@@ -61,6 +65,49 @@ def test_fits_in_threads_give_the_same_numbers_and_change_no_state():
     with ThreadPoolExecutor(4) as threads:
         assert_array_equal([*threads.map(fit, [*SMALL] * 2)], alone * 2)
     assert state() == before
+
+
+def test_fits_in_threads_each_get_their_own_notes():
+    listening, filters = threading.Barrier(3, timeout=60), list(warnings.filters)
+
+    def notes_of(n_rows):
+        with noting_warnings(quiet=n_rows == 2) as notes:
+            listening.wait()
+            make_model("blind").fit(X[:n_rows], X[:n_rows, 0])
+            listening.wait()
+        return [note.split(",")[0] for note in notes]
+
+    with ThreadPoolExecutor(3) as threads:
+        two, four, thirty = threads.map(notes_of, [2, 4, 30])
+    assert (two, four, thirty) == (
+        ["blind has only 2 different rows"],
+        ["blind has only 4 different rows"],
+        [],
+    )
+    assert warnings.filters == filters
+
+
+def test_notes_come_back_from_our_own_threads(monkeypatch):
+    monkeypatch.setattr("ppcnb.support.threads.cores", lambda: 2)
+    both = threading.Barrier(2, timeout=60)
+    with noting_warnings(quiet=True) as notes:
+        in_parallel(lambda note: (both.wait(), warn(note)), ["first", "second"])
+    assert sorted(notes) == ["first", "second"]
+
+
+def test_no_deprecation_in_torch_reaches_the_user(tmp_path):
+    code = """
+import warnings
+import numpy as np
+import ppcnb
+from ppcnb.models import NKN, NUTS, SVGP
+
+warnings.simplefilter("ignore", ppcnb.PPCWarning)
+X = np.random.default_rng(0).normal(size=(10, 2))
+for model in [SVGP(steps=2), NKN(steps=2), NUTS(steps=8, width=2, tree_depth=2, chains=1)]:
+    model.fit(X, X[:, 0]).predict(X)
+"""
+    python(code, tmp_path, PYTHONWARNINGS="error::DeprecationWarning,error::FutureWarning")
 
 
 def test_kernels_run_in_threads_and_after_a_fork(tmp_path):

@@ -6,7 +6,6 @@
 __all__ = ['from_gpytorch']
 
 # %% ../../nbs/7_tools/705_gpytorch.ipynb #ee3eb21a
-import warnings
 from typing import Any
 
 import numpy as np
@@ -45,6 +44,7 @@ from ppcnb.support.checks import (
     several_outputs,
     unsupported,
 )
+from ..support.threads import muted
 
 # %% ../../nbs/7_tools/705_gpytorch.ipynb #3be30d1a
 def _in_float64(module: Any) -> Any:
@@ -186,7 +186,7 @@ def _response_units(model: Any, inputs: Floats) -> tuple[Floats, Floats]:
 
 # %% ../../nbs/7_tools/705_gpytorch.ipynb #3c6a8d68
 def _own_marginals(model: Any, X: Floats) -> tuple[Floats, Floats]:
-    with exactly(), warnings.catch_warnings(action="ignore"):
+    with exactly(), muted("gpytorch|linear_operator|botorch"):
         belief = (model.posterior if hasattr(model, "transform_inputs") else model)(torch.tensor(X))
         return belief.mean.numpy(force=True).ravel(), belief.variance.numpy(force=True).ravel()
 

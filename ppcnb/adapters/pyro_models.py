@@ -42,15 +42,14 @@ def _left_as_found(modules: list[nn.Module], seed: int) -> Iterator[None]:
             part.training = False
         with store.scope(store.get_state()), seeded(seed):
             yield
-        if any(
-            private_names.own_parameters(part)[name] is not own
-            for part, _, owned in found
-            for name, own in owned.items()
-        ):
-            warn(
-                "Pyro's store holds other parameters under the names of this model's or guide's, and they "
-                "were used. If they belong to a later fit, call pyro.clear_param_store() first."
-            )
+        for part, _, owned in found:
+            used = private_names.own_parameters(part)
+            if any(used[name] is not own and not torch.equal(used[name], own) for name, own in owned.items()):
+                raise ValueError(
+                    "Pyro's store holds other values under the names of this model's or guide's parameters. "
+                    "For a later fit's, call from_pyro inside `with pyro.get_param_store().scope():`. "
+                    "If you loaded them for this one, call the guide once first."
+                )
     finally:
         for part, training, owned in found:
             part.training = training

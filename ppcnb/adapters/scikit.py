@@ -7,7 +7,6 @@ __all__ = ['from_sklearn']
 
 # %% ../../nbs/7_tools/703_scikit_learn.ipynb #6065ee25
 import copy
-import warnings
 from typing import Any
 
 import numpy as np
@@ -46,6 +45,7 @@ from ppcnb.support.checks import (
     unsupported,
     warn,
 )
+from ..support.threads import muted
 
 # %% ../../nbs/7_tools/703_scikit_learn.ipynb #abaff3d1
 def _gp_noise(model: GaussianProcessRegressor, white: Floats) -> Floats:
@@ -170,7 +170,7 @@ def from_sklearn(model: Any, X: AnyArray, noise_var: AnyArray = None) -> Predict
     """The joint prediction of a fitted scikit-learn regressor at the rows of X."""
     p = _from_parts(model, X, noise_var)
     X, rows = _in_training_order(model, X), probe_rows(len(p))
-    with warnings.catch_warnings(action="ignore"):
+    with muted("sklearn"):
         own = np.ravel(
             model.predict(
                 X.iloc[rows] if hasattr(X, "iloc") else (X.tocsr() if sparse.issparse(X) else X)[rows]

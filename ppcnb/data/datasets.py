@@ -9,7 +9,6 @@ __all__ = ['MIN_ROWS', 'SOURCE_URL', 'SOURCES', 'PAPER_DATASETS', 'DATASET_NAMES
 # %% ../../nbs/0_foundations/004_data.ipynb #0ac3d3ec
 import hashlib
 import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +26,7 @@ from ppcnb.support.checks import (
     as_vector,
     labelled,
 )
+from ..support.threads import muted
 
 # %% ../../nbs/0_foundations/004_data.ipynb #99cfb55b
 @dataclass(frozen=True, eq=False)
@@ -164,8 +164,7 @@ DATASET_NAMES = ("diabetes", "friedman", *PAPER_DATASETS)
 # %% ../../nbs/0_foundations/004_data.ipynb #0adbc711
 def _pooch() -> ModuleType:
     # Importing pooch in a notebook warns about progress widgets, which we don't use.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")
+    with muted("tqdm"):
         import pooch
     return pooch
 

@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..contract import checked_model
 from ..covariance import FactorCovariance
 from .inputs import Factors
+from .regressor import Configured
 from ..predictive import Predictive
-from ..support.checks import AnyArray
+from ..support.checks import AnyArray, as_choice
 
 # %% ../../nbs/7_tools/709_estimator.ipynb #13c9948b
 class Estimator(RegressorMixin, BaseEstimator):
@@ -33,14 +34,14 @@ class Estimator(RegressorMixin, BaseEstimator):
         return {"model": self.model} | {f"model__{name}": getattr(self.model, name) for name in names}
 
     def set_params(self, **params: Any) -> Self:
-        own = {
-            key.removeprefix("model__"): params.pop(key) for key in list(params) if key.startswith("model__")
-        }
-        super().set_params(**params)
-        if changed := {
-            key: value for key, value in own.items() if value is not getattr(self.model, key, ...)
-        }:
-            self.model = replace(self.model, **changed)
+        self.model = params.pop("model", self.model)
+        settings = {key.removeprefix("model__"): value for key, value in params.items()}
+        current = self.get_params()
+        for name in settings:
+            as_choice(f"model__{name}", "Each parameter", current)
+        if any(value is not current[f"model__{name}"] for name, value in settings.items()):
+            change = Configured.with_settings if isinstance(self.model, Configured) else replace
+            self.model = change(self.model, **settings)
         return self
 
     def fit(self, X: AnyArray, y: AnyArray) -> Self:

@@ -15,8 +15,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gpytorch.constraints import Positive
-from gpytorch.kernels import Kernel, RBFKernel, ScaleKernel
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn import Module, Parameter
@@ -28,7 +26,11 @@ from .regressor import Rows
 from ..posterior import Conditioning, condition
 from ..support.checks import AnyArray, Floats
 from ..support.showing import progress_bar
-from ..support.threads import torch_turn
+from ..support.threads import muted, torch_turn
+
+with muted("torch.jit"):  # GPyTorch compiles a few functions in a way that torch has deprecated
+    from gpytorch.constraints import Positive
+    from gpytorch.kernels import Kernel, RBFKernel, ScaleKernel
 
 # %% ../../nbs/1_models/103_evidence.ipynb #63fa2fda
 NOISE_FLOOR = 1e-6

@@ -13,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from gpytorch.kernels import Kernel
 from torch import Tensor
 from torch.nn import Buffer, Parameter, ParameterList
 from torch.nn.utils import parameters_to_vector
@@ -34,6 +33,10 @@ from .training import Plan, train
 from ..posterior import kernel_predictive
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_floats, as_positive
+from ..support.threads import muted
+
+with muted("torch.jit"):  # GPyTorch compiles a few functions in a way that torch has deprecated
+    from gpytorch.kernels import Kernel
 
 # %% ../../nbs/1_models/116_nkn.ipynb #652ed634
 def typical_distances(X: Tensor) -> Tensor:

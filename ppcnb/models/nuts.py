@@ -7,7 +7,6 @@ __all__ = ['bayesian_network', 'NUTS']
 
 # %% ../../nbs/1_models/112_nuts.ipynb #28ba8609
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +25,7 @@ from .regressor import Rows
 from .sampled import Network
 from ..support.checks import as_count, as_positive, warn
 from ..support.showing import progress_bar
+from ..support.threads import muted
 
 # %% ../../nbs/1_models/112_nuts.ipynb #6c6b7ee4
 def bayesian_network(
@@ -79,8 +79,7 @@ class NUTS(Network):
 
         warmup = self.steps // 2
         run = mcmc.MCMC(kernel, self.steps - warmup, warmup, disable_progbar=True, hook_fn=after_step)
-        with warnings.catch_warnings():  # torch frowns on the tracer that makes Pyro three times faster
-            warnings.filterwarnings("ignore", ".*torch.jit")
+        with muted("torch.jit"):  # torch frowns on the tracer that makes Pyro three times faster
             run.run(self._stack.architecture, data.X, data.y, self.prior_var, self._known_noise)
         return run.get_samples(), report
 

@@ -8,7 +8,7 @@ __all__ = ['FEWEST_SETTINGS', 'Scaling', 'Rows', 'Configured', 'checked_validati
 # %% ../../nbs/8_internals/807_regressor.ipynb #a92845b8
 from abc import abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -100,15 +100,21 @@ class Configured:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
+        self._budgeted: dict[str, int] = {}
         for field in fields(self):
             value = getattr(self, field.name)
             if value is BY_BUDGET:
-                value = budget_settings(self.name, self.budget)[field.name]
+                value = self._budgeted[field.name] = budget_settings(self.name, self.budget)[field.name]
             if "check" in field.metadata and not (value is None and field.default is None):
                 value = field.metadata["check"](value, field.name)
             setattr(self, field.name, value)
         self.diagnostics: dict[str, Any] = {}
         self._fitted = False
+
+    def with_settings(self, **changes: Any) -> Self:
+        """An unfitted model with these changes. What the budget decided, it decides afresh."""
+        afresh = {name: BY_BUDGET for name, value in self._budgeted.items() if getattr(self, name) == value}
+        return replace(self, **afresh | changes)
 
     def _require_fit(self) -> None:
         if not self._fitted:

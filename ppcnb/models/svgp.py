@@ -10,12 +10,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import gpytorch
 import torch
-from gpytorch.distributions import MultivariateNormal
-from gpytorch.kernels import Kernel
-from gpytorch.variational import NaturalVariationalDistribution, VariationalStrategy
-from linear_operator.utils.errors import NanError, NotPSDError
 from sklearn.cluster import KMeans
 from torch import Tensor
 
@@ -36,6 +31,14 @@ from .training import Checkpoint, Plan, gaussian_score, train
 from ..posterior import JITTER, Conditioning, condition_through, kernel_predictive
 from ..predictive import Predictive
 from ..support.checks import as_count, as_positive
+from ..support.threads import muted
+
+with muted("torch.jit"):  # GPyTorch compiles a few functions in a way that torch has deprecated
+    import gpytorch
+    from gpytorch.distributions import MultivariateNormal
+    from gpytorch.kernels import Kernel
+    from gpytorch.variational import NaturalVariationalDistribution, VariationalStrategy
+    from linear_operator.utils.errors import NanError, NotPSDError
 
 # %% ../../nbs/1_models/105_svgp.ipynb #148f5ed0
 def inducing_points(X: Tensor, count: int, generator: torch.Generator) -> Tensor:
