@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NOISE_FLOOR', 'total_information', 'target_weights', 'require_noise', 'batch_information', 'tracked_points',
-           'Conditioned']
+           'Conditioned', 'conditioned', 'gains_in_order']
 
 # %% ../../nbs/4_tal/401_information.ipynb #01f03b6f
 from collections.abc import Sequence
@@ -119,3 +119,24 @@ class Conditioned:
         whole = np.empty((len(rows), len(cols)))
         in_parallel(lambda some: np.copyto(whole[some], band(some)), parts)
         return whole
+
+# %% ../../nbs/4_tal/401_information.ipynb #c63c78aa
+def conditioned(p: Predictive, needed: Positions, observed: Positions, room: int) -> Conditioned:
+    """`p` at the `needed` points, given the `observed` ones, with `room` for more."""
+    belief = Conditioned(p, tracked_points(p, np.concatenate([needed, observed])), len(observed) + room)
+    for some in row_slices(len(observed), len(needed)):
+        for z, column in zip(observed[some], belief.columns(observed[some])):
+            belief.observe(z, column)
+    return belief
+
+
+def gains_in_order(
+    p: Predictive, observed: Positions, targets: Positions, weights: AnyArray = None
+) -> Floats:
+    """The nats about the targets that each observation adds to those before it."""
+    belief = Conditioned(p, np.unique(np.concatenate([observed, targets])), len(observed))
+    weights, gains = target_weights(weights, len(targets)), []
+    for z, column in zip(observed, belief.columns(observed)):
+        explained = belief.observe(z, column)[targets] ** 2
+        gains.append(0.5 * weights @ np.log1p(explained * inverse_scale(belief.var[targets]) ** 2))
+    return np.array(gains)
