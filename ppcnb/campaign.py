@@ -23,6 +23,7 @@ from .planning.brief import Brief, Question, read_brief
 from .planning.candidates import table_of
 from .planning.contest import MIN_ROWS, recording_failure, sized_models
 from .planning.factories import ModelFactory, model_factories
+from .planning.first_design import first_design
 from ppcnb.planning.picks import (
     Limits,
     Request,
@@ -34,7 +35,6 @@ from ppcnb.planning.picks import (
     fill,
     sample_of,
 )
-from .planning.spaces import first_design
 from .planning.surrogates import Encoded, Surrogate
 from .predictive import Predictive
 from .reports import plans as report
@@ -53,7 +53,7 @@ from .support.threads import own_threads
 from .tables.columns import Table
 from .tables.design import PICK_COLUMNS
 from .tables.writing import Rows, check_outputs, write_table
-from .tal.basket import Basket
+from .tal.batch import Batch
 
 # %% ../nbs/7_tools/727_plan.ipynb #090164ee
 DEFAULT_PICKS = 5
@@ -115,7 +115,7 @@ def _first_design(brief: Brief, request: Request, seed: int) -> Positions:
     categorical = [bool(each.categories) for each in brief.inputs]
     return fill(
         replace(request, pending=rows[len(request.pool) :]),
-        lambda pool, own: first_design(rows, categorical, Basket(nothing, pool, **own), seed),
+        lambda pool, own: first_design(rows, categorical, Batch(len(nothing), pool, **own), seed),
     )
 
 # %% ../nbs/7_tools/727_plan.ipynb #bac6afff

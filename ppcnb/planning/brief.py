@@ -26,7 +26,8 @@ from ppcnb.planning.candidates import (
     still_pending,
     table_of,
 )
-from .spaces import candidates_of, read_factors
+from .factors import read_factors
+from .spaces import make_space
 from .surrogates import Response
 from ..support.checks import Floats, as_choice, as_count, as_flag, as_positive, option, warn
 from ..tables import design
@@ -107,8 +108,9 @@ def _pool_of(asked: Question, n_measured: int, notes: list[str]) -> Table | None
         asked.space if isinstance(asked.space, Mapping) else table_of(asked.space, "space", **asked.reading)
     )
     logged = list({name for names in asked.log for name in (names, *names.split(","))})
-    factors = [replace(each, log=bool(match_name(each.name, logged))) for each in read_factors(source)]
-    frame, sampled = candidates_of(factors, [asked.seed, n_measured])
+    factors = read_factors(source)
+    space = make_space(factors, [each.name for each in factors if match_name(each.name, logged)])
+    frame, sampled = space.sample([asked.seed, n_measured]), not space.is_listed
     notes.append(
         f"The space is large, so {len(frame):,} of its settings were sampled."
         if sampled

@@ -32,7 +32,9 @@ def _shares(X: Floats) -> Floats:
     return (X - X.min(axis=0)) / np.where(spans > 0, spans, 1)
 
 
-def _covering(X: Floats, categorical: Sequence[bool], logged: AnyArray, batch: Batch, seed: int) -> Positions:
+def _covering(
+    X: Floats, categorical: Sequence[bool], logged: AnyArray, batch: Batch, seed: int, chance: AnyArray
+) -> Positions:
     frame = pd.DataFrame(X)
     distinct = frame.nunique().to_numpy()
     ranks = (frame.rank(method="dense").to_numpy() - 0.5) / distinct
@@ -41,7 +43,8 @@ def _covering(X: Floats, categorical: Sequence[bool], logged: AnyArray, batch: B
     strata = np.where(categorical, X, np.floor(shares * count))
     places, farthest = np.where(categorical, X, shares * 3**0.5), 3.0 * X.shape[1]
     lots = 1e-4 * np.random.default_rng(seed).random(len(X))
-    uses, nearest, latest = np.zeros(len(X)), np.full(len(X), farthest), batch.pending
+    uses = np.zeros(len(X)) + X.size * (chance < np.max(chance) / 2)  # what is likely to fail goes last
+    nearest, latest = np.full(len(X), farthest), batch.pending
     while not batch.full:
         for row in latest:
             uses += (strata == strata[row]).sum(axis=1)
@@ -71,11 +74,12 @@ def first_design(
     seed: int,
     targets: Floats | None = None,
     logged: Sequence[bool] | None = None,
+    chance: AnyArray = 1.0,
 ) -> Positions:
     """Fills the batch with rows of `X`, given its pending ones. `logged` marks columns of logarithms."""
     if targets is None:
-        return _covering(X, categorical, np.array(logged or False), batch, seed)
+        return _covering(X, categorical, np.array(logged or False), batch, seed, chance)
     count = min(len(targets), max(50, 2_000_000 // len(X)))
     both = np.vstack([X, np.random.default_rng(seed).choice(targets, count, replace=False)])
     prior = Predictive(np.zeros(len(both)), DistanceCovariance(both, categorical), noise_var=0.01)
-    return batch.fill(information_gains([prior], batch, np.arange(len(X), len(both))))
+    return batch.fill(information_gains([prior], batch, np.arange(len(X), len(both))), chance)

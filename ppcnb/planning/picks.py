@@ -18,9 +18,11 @@ from scipy.special import ndtr
 from .candidates import Requirement
 from .surrogates import Response, Surrogate
 from ..support.checks import Floats, Positions, option
-from ..tal.basket import Basket
-from ..tal.optimisation import Aim, improve, thompson
+from ..tal.batch import Batch
+from ..tal.hypervolume import Front, expected_gains
+from ..tal.improvement import Aim
 from ..tal.selection import gains_in_order, select
+from ..tal.thompson import thompson
 
 # %% ../../nbs/7_tools/723_picks.ipynb #9a2232ce
 SAMPLED_TARGETS = 1000
@@ -79,7 +81,7 @@ def default_targets(pool: Floats, seed: int) -> Floats:
 def aim_of(goal: str | float, response: Response) -> Aim:
     """The goal, in the units that the response's model sees."""
     if not isinstance(goal, str):
-        return Aim(target=float(response.to_standard([goal])[0]))
+        return Aim(window=tuple(response.to_standard([goal, goal])))
     sign, end = (1, response.bounds[1]) if goal == "max" else (-1, response.bounds[0])
     return Aim(sign, sign * float(response.to_standard([end])[0]))
 
@@ -149,12 +151,20 @@ def choose_rows(model: Surrogate, request: Request, seed: int, limits: Limits | 
         return fill(
             request,
             lambda pool, own: thompson(
-                p, pool, goal=str(request.goal), best=aim.sign * best, seed=seed, **own
+                aim.merit(p.sample(request.q or 1, seed)), Batch(len(p), pool, **own), best
             ),
         )
-    chance = limits.chance(request.pool) if limits else np.ones(len(request.pool))
-    widen = OPTIMISM if aim.target is None else 1
-    return fill(request, lambda pool, own: improve(p, Basket(p, pool, **own), aim, best, chance[pool], widen))
+    chance, results = (
+        limits.chance(rows) if limits else 1.0,
+        model.response.to_standard(model.response.values),
+    )
+    front = Front.of([aim], results[:, None], limits.met if limits else True)
+
+    def improve(pool: Positions, own: dict[str, Any]) -> Positions:
+        batch = Batch(len(p), pool, **own)
+        return batch.fill(expected_gains([p], batch, front, chance, OPTIMISM), chance)
+
+    return fill(request, improve)
 
 # %% ../../nbs/7_tools/723_picks.ipynb #15f3dcaa
 def describe(model: Surrogate, request: Request, picks: Positions) -> pd.DataFrame:
