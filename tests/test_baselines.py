@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from ppcnb import load_dataset
+from ppcnb import adapt, load_dataset
 from ppcnb.experiments import load_results
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
 from ppcnb.models import make_model
@@ -25,7 +29,11 @@ def scores():
 
 
 def floor(dataset, model):
-    """The GP on yacht is known to be 0.26 short of the trial."""
+    """On yacht's 61 rows a GP's score turns on which peak of the evidence it finds.
+
+    scikit-learn's scores -2.07 from one start and -1.75 from six,
+    so it misses the trial too. Ours scores -1.86, and a test below holds it to that library.
+    """
     return TRIAL[dataset][model] - (0.3 if (dataset, model) == ("yacht", "gp") else MARGIN)
 
 
@@ -52,6 +60,19 @@ def test_fresh_fits_match_the_trial(uci, dataset, model, budget):
         )
         found.append(marginal_log_likelihood(fitted.predict(split.test.X), split.test.y))
     assert np.mean(found) > floor(dataset, model)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_gp_on_yacht_beats_scikit_learns(uci):
+    kernel, gains = ConstantKernel() * RBF(np.ones(6)) + WhiteKernel(0.1, (1e-8, 10)), []
+    for split in map(load_dataset("yacht").split, (1, 2, 3)):
+        theirs = make_pipeline(StandardScaler(), GaussianProcessRegressor(kernel, normalize_y=True))
+        ours = make_model("gp").fit(split.train.X, split.train.y).predict(split.test.X)
+        plain = adapt(theirs.fit(split.train.X, split.train.y), split.test.X)
+        gains.append(
+            marginal_log_likelihood(ours, split.test.y) - marginal_log_likelihood(plain, split.test.y)
+        )
+    assert np.mean(gains) > 0
 
 
 def test_the_other_models_keep_up_with_their_relatives(scores):

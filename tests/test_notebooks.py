@@ -4,13 +4,13 @@ import base64
 import io
 import json
 import re
-from collections import Counter
 
 import nbformat
 import numpy as np
 import pytest
 from notebooks import ROOT, all_notebooks, code_digest, compact, execute
 from PIL import Image
+from staleness import arithmetic, is_stale
 
 from ppcnb.experiments import load_results
 from ppcnb.plots.studies import plot_study_curves
@@ -30,34 +30,15 @@ def test_notebooks_are_found():
     assert ROOT / "nbs" / "index.ipynb" in all_notebooks()
 
 
-def words(cell, exact):
-    """What a cell shows. Long training magnifies rounding, so numbers count only where they are `exact`."""
-    shown = [o for o in cell.get("outputs", []) if o.get("name") != "stderr"]
-    text = " ".join(
-        "figure"
-        if "image/png" in (data := o.get("data", {}))
-        else o.get("text") or data.get("text/markdown") or data["text/plain"]
-        for o in shown
-    )
-    if "warned(required=False)" in cell.get("source", ""):  # these come and go with the processor
-        text = re.sub(r"Warning: .*\s*", "", text)
-    return Counter(
-        re.findall(
-            r"[\w.]+" if exact else r"[a-zA-Z_]{2,}|\A\s*\S", text if exact else re.sub(r"[-+]?\d", "0", text)
-        )
-    )
-
-
-def is_stale(fresh, kept, exact=False):
-    new, old = words(fresh, exact), words(kept, exact)
-    return new != old if exact else (new & old).total() < 0.6 * (new | old).total()
-
-
 @pytest.mark.parametrize(
     ("now", "exact", "stale"),
     [
         ("gp leads by 0.21", False, False),
         ("gp leads by 0.21", True, True),
+        ("gp leads by -0.20", True, True),
+        ("gp leads by 0.90", False, True),
+        ("gp leads by -0.20", False, True),
+        ("gp leads by 0.20 3.1 s", True, False),
         ("no model could be fitted", False, True),
         ("", False, True),
     ],
@@ -79,9 +60,8 @@ def test_runs_top_to_bottom(path):
     notebook, stored = execute(path), nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert stored.metadata.get("outputs_of") == code_digest(stored), "its code has changed; run make refresh"
-    exact = (
-        bool(re.search("results|claims|leaderboard|speed", path.stem)) and path.name < "7"
-    )  # they only read tables
+    only_reads_tables = path.name < "7" and bool(re.search("results|claims|leaderboard|speed", path.stem))
+    exact = only_reads_tables or stored.metadata.get("arithmetic") == arithmetic()
     for fresh, kept in zip(notebook.cells, stored.cells):
         assert not is_stale(fresh, kept, exact), f"stale outputs; run make refresh:\n{kept.source}"
 

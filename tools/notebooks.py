@@ -15,6 +15,7 @@ from forked_kernels import ForkedProvisioner
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 from PIL import Image
+from staleness import arithmetic
 
 ROOT = Path(__file__).resolve().parents[1]
 LARGE_FIGURE = 100_000  # characters of base64
@@ -80,6 +81,7 @@ def refresh(path: Path) -> None:
     notebook = execute(path, keep_downloads=True)
     notebook.metadata = {"kernelspec": {"display_name": "python3", "language": "python", "name": "python3"}}
     notebook.metadata["outputs_of"] = code_digest(notebook)
+    notebook.metadata["arithmetic"] = arithmetic()
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.execution_count = None
@@ -92,6 +94,7 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # as in the tests, so that sums are taken in the same order
     for notebook_path in [Path(name).resolve() for name in sys.argv[1:]] or all_notebooks():
         print(notebook_path.relative_to(ROOT), flush=True)
         refresh(notebook_path)
