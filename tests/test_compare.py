@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import norm, rankdata
+from scipy.stats import multivariate_normal, norm, rankdata
 
 from ppcnb import Predictive, compare, xll
-from ppcnb.metrics.comparison import Comparison, mean_ranks, pool_comparisons
+from ppcnb.metrics.comparison import mean_ranks, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.teaching.gaussians import random_curve
 
@@ -35,7 +36,7 @@ def result():
 def test_the_matrix_keeps_the_order_given_and_the_table_ranks(result):
     assert list(result.matrix.index) == list(result.matrix.columns) == list(MODELS)
     assert result.matrix.loc["near", "rough"] == xll(MODELS["rough"], MODELS["near"], y)
-    assert result.table.xll.is_monotonic_decreasing
+    assert result.table.free_gain.is_monotonic_decreasing
     assert result.table.index[-1] == "rough"
 
 
@@ -50,9 +51,16 @@ def test_each_column_means_what_it_says(result):
         assert_allclose(row.rmse, np.linalg.norm(y - p.mean) / np.sqrt(150))
 
 
+def test_the_joint_log_likelihood_is_each_models_own_on_every_references_batches(result):
+    batches = np.vstack([Reference.of(p).batches for p in MODELS.values()])
+    p = MODELS["near"]
+    densities = [multivariate_normal(p.mean[B], p.cov(B, B, noisy=True)).logpdf(y[B]) for B in batches]
+    assert_allclose(result.table.joint_log_likelihood["near"], np.mean(densities) / 5)
+
+
 def test_a_difference_is_antisymmetric(result):
     estimate, error = result.difference("true", "rough")
-    assert estimate > 3 * error > 0
+    assert estimate > 2 * error > 0
     assert result.difference("rough", "true") == (-estimate, error)
     assert result.difference("true", "true") == (0, 0)
     with pytest.raises(ValueError, match="'gp'.*rough, true and near"):
@@ -75,13 +83,16 @@ def test_models_with_the_same_correlations_tie():
     assert "cannot tell it apart from true." in tied.verdict
 
 
-def test_units_and_order_change_no_rank_gap_or_error(result):
+@pytest.mark.parametrize("scale", ["free", "reference"])
+def test_units_and_order_change_no_rank_gap_or_error(scale):
+    result = compare(MODELS, y, scale=scale)
     order = np.random.default_rng(0).permutation(150)
     converted = {
         name: Predictive.from_moments(1e6 * p.mean + 1e9, 1e12 * p.cov(), noise_var=1e12 * p.noise_var)[order]
         for name, p in reversed(MODELS.items())
     }
-    table, same = compare(converted, 1e6 * y[order] + 1e9).table, ["gap", "gap_se", "xllr", "xll_gain"]
+    table = compare(converted, 1e6 * y[order] + 1e9, scale=scale).table
+    same = ["free_gain", "gap", "gap_se", "xllr", "xll_gain"]
     pd.testing.assert_frame_equal(table[same], result.table[same], rtol=1e-6)
     assert_allclose(table.xll, result.table.xll - np.log(1e6))
 
@@ -123,16 +134,19 @@ def test_bad_arguments_are_refused(change, message):
 
 def test_the_verdict_says_who_is_behind_and_who_may_not_be(result):
     assert f"cannot tell it apart from {result.table.index[1]}." in result.verdict
-    assert "ahead of rough" in result.verdict
+    assert "ahead of rough" in result.verdict and f"The judge was {result.judge}:" in result.verdict
+    assert f"take {result.table.log_likelihood[:2].idxmax()}," in result.verdict
+    assert "better than none" not in compare(MODELS, RESPONSES[1]).verdict
     assert "xll_gain" in repr(result) and "ahead of" in " ".join(repr(result).split())
     alone = compare({"smooth": random_curve(x, 5)}, np.random.default_rng(0).normal(size=150))
     assert "only model" in alone.verdict and "would score higher than smooth" in alone.verdict
+    assert "do not show that its correlations are better than none" in alone.verdict
 
 
 def test_the_verdict_explains_a_larger_gap_that_is_in_doubt(result):
     def verdict(errors):
         table = result.table.set_axis(["a", "b", "c"]).assign(gap=[0, 0.1, 0.2], gap_se=errors)
-        return Comparison(result.matrix, table, result.standard_errors).verdict
+        return replace(result, table=table, scale="reference").verdict
 
     assert "lead over c is larger than over b, but less certain" in verdict([0, 0.01, 1])
     for errors in ([0, 1, 0.01], [0, 1, 1], [0, 0.01, 0.01]):
@@ -143,7 +157,7 @@ def test_the_verdict_explains_a_larger_gap_that_is_in_doubt(result):
 def test_the_verdict_names_a_reference_that_decides_the_scores(scale, named):
     p = MODELS["true"]
     odd = Predictive.from_moments(p.mean, scale**2 * p.cov(), noise_var=scale**2 * p.noise_var)
-    verdict = compare({**MODELS, "odd": odd}, y).verdict
+    verdict = compare({**MODELS, "odd": odd}, y, scale="reference").verdict
     assert ("As a reference, odd" in verdict) == ("prefer XLLR" in verdict) == named
 
 
@@ -152,6 +166,41 @@ def test_odd_names_stay_text_in_html_and_in_the_figure(tmp_path):
     assert "<b>" not in odd._repr_html_() and odd._repr_html_().count("&lt;b&gt;bold") == 2
     assert odd.difference(7, r"$\nosuch$")[0] > 0
     assert odd.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_latex_has_the_tables_order_and_keeps_names_as_text():
+    names = {r"50% \input{x}_y": "rough", "[a] & $b$ #1": "true", 7: "near"}
+    found = compare({name: MODELS[model] for name, model in names.items()}, y)
+    header, *rows = (line for line in found.to_latex().splitlines() if line.endswith(r"\\"))
+    assert header.startswith(r" & free\_gain & gap & gap\_se & xll")
+    assert rows[-1].startswith(r"50\% \textbackslash input\{x\}\_y & ")
+    assert any(row.startswith(r"{}[a] \& \$b\$ \#1 & ") for row in rows)
+    cells = [row.removesuffix(r"\\").split(" & ")[1:] for row in rows]
+    assert_allclose(np.array(cells, float), found.table, atol=5e-5)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1), (1, 2)])
+def test_class_labels_are_refused(labels):
+    with pytest.raises(ValueError, match="binary.*regression"):
+        compare(MODELS, np.where(y > 0, *labels))
+
+
+def test_a_few_ratings_that_take_two_values_are_scored():
+    few = {"true": MODELS["true"][np.argsort(x)[:8]]}
+    assert np.isfinite(compare(few, [5, 6, 5, 5, 6, 6, 5, 6]).table).all(axis=None)
+
+
+@pytest.mark.parametrize(("count", "step", "blur"), [(3, 1, 0), (19, -1, 0), (99, 1, 0.01)])
+def test_quantiles_passed_as_draws_are_refused(count, step, blur):
+    quantiles = np.quantile(MODELS["true"].sample(2000), np.linspace(0.05, 0.95, count), axis=0)[::step]
+    quantiles += blur * np.random.default_rng(0).normal(size=quantiles.shape)
+    with pytest.raises(ValueError, match="draws of mine are sorted.*quantiles"):
+        compare({**MODELS, "mine": Predictive.from_samples(quantiles, noise_var=0.1)}, y)
+
+
+def test_draws_that_really_move_together_are_scored():
+    offsets = np.random.default_rng(0).normal(size=(50, 1)) + 0 * x
+    assert "rigid" in compare({"rigid": Predictive.from_samples(offsets, noise_var=1)}, y).table.index
 
 
 def test_the_figure_draws_the_tables_intervals(result):
@@ -206,6 +255,9 @@ def test_pooling_averages_and_takes_the_larger_variance(result):
     assert_allclose(pooled.matrix.mean()[pooled.table.index], pooled.table.xll)
     assert list(pooled.table.columns) == list(result.table.columns)
     assert "4 splits" in pooled.verdict and "share rows" in pooled.verdict
+    assert pooled.table.free_gain.is_monotonic_decreasing
+    mixed = pool_comparisons(replace(result, judges=(name,)) for name in ("near", "true", "true"))
+    assert mixed.judge == "true" and "true (2 of 3 splits) and near (1 of 3 splits)" in mixed.verdict
 
 
 def test_pooled_errors_notice_splits_that_disagree_and_distrust_those_that_agree(result):

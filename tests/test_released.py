@@ -53,7 +53,9 @@ def test_scores_weights_and_picks_are_unchanged():
     walks = np.random.default_rng(1).normal(size=(40, 700)).cumsum(axis=1) / 20
     models["draws"] = ppcnb.Predictive.from_samples(walks, noise_var=1)
     table = pd.DataFrame(FOUND["compare"]).rename_axis("model")
-    assert_frame_equal(ppcnb.compare(models, y).table.iloc[:, : table.shape[1]], table, rtol=0, atol=1e-8)
+    assert_frame_equal(
+        ppcnb.compare(models, y, scale="reference").table.iloc[:, : table.shape[1]], table, rtol=0, atol=1e-8
+    )
     assert_allclose(ppcnb.blend(models, y).weights, list(FOUND["blend"].values()), atol=1e-4)
     for method, picks in FOUND["picks"].items():
         assert ppcnb.select(models["true"], range(500), range(500, 700), 8, method).indices.tolist() == picks

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ppcnb import Predictive, blend, compare, xll
-from ppcnb.metrics import correlation_reliability, pool_comparisons, standard_errors
+from ppcnb.metrics import correlation_reliability, judged_errors, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
 from ppcnb.predictive import rescaled, with_strength
 from ppcnb.teaching.gaussians import random_curve
@@ -63,17 +63,14 @@ def test_residuals_of_zero_score_zero():
     assert_allclose(blend({"exact": exact}, y, scale="free").weights, 0.5)
 
 
-def test_compare_ranks_by_either_score_and_says_when_they_disagree():
+def test_the_scale_changes_the_order_and_no_score():
     models = {"true": narrowed(TRUTH, 0.5), "diluted": with_strength(narrowed(TRUTH, 0.5), 0.7)}
-    paper, free = compare(models, y), compare(models, y, scale="free")
+    paper, free = compare(models, y, scale="reference"), compare(models, y)
     assert list(paper.table.index) == ["diluted", "true"] == list(free.table.index[::-1])
-    assert list(paper.table) == list(free.table) and paper.table.columns[-1] == "free_gain"
-    assert free.matrix.loc["true", "diluted"] == xll(models["diluted"], models["true"], y, scale="free")
-    assert_allclose(paper.table.free_gain[free.table.index], free.table.xll)
-    assert_allclose(free.table.xll_gain, free.table.xll)
-    for result in (paper, free, pool_comparisons([paper, paper])):
-        assert "XLL puts diluted above true" in result.verdict and "believe the scale-free" in result.verdict
-    assert "disagree" not in compare({"true": TRUTH, "rough": ROUGH}, y).verdict
+    assert (paper.table.columns[0], free.table.columns[0]) == ("xll", "free_gain")
+    scores = paper.table.drop(columns=["gap", "gap_se"])
+    assert scores.equals(free.table.loc[scores.index, scores.columns]) and paper.matrix.equals(free.matrix)
+    assert compare(models, y, batch_size=1).scale == "reference"
     with pytest.raises(ValueError, match="same models, references and scale"):
         pool_comparisons([paper, free])
 
@@ -81,8 +78,8 @@ def test_compare_ranks_by_either_score_and_says_when_they_disagree():
 def test_harm_is_claimed_only_beyond_its_error():
     few = TRUTH[np.argsort(x)[:8]]
     results = [compare({"p": few}, response) for response in few.sample(200, noisy=True)]
-    assert sum(result.table.xll_gain["p"] < 0 for result in results) >= 5
-    assert sum("no correlations at all" in result.verdict for result in results) <= 2
+    assert sum(result.table.free_gain["p"] < 0 for result in results) >= 5
+    assert sum("no correlations at all" in result.verdict for result in results) <= 0.025 * len(results)
 
 
 def test_errors_do_not_depend_on_units_or_on_how_a_prediction_is_held():
@@ -95,7 +92,7 @@ def test_errors_do_not_depend_on_units_or_on_how_a_prediction_is_held():
 
 @pytest.mark.parametrize("limit", [0, 2048], ids=["from draws", "by Cholesky"])
 def test_errors_are_the_spread_over_fresh_responses(limit, monkeypatch):
-    monkeypatch.setattr(standard_errors, "CHOLESKY_POINTS", limit)
+    monkeypatch.setattr(judged_errors, "CHOLESKY_POINTS", limit)
     base, responses = Reference.of(TRUTH), TRUTH.sample(1000, seed=1, noisy=True)
     true, rough = (
         base.batch_scores(batch_correlations(p, base.batches), responses, "free").mean(axis=1)

@@ -1,13 +1,19 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ppcnb import Predictive, compare
+import ppcnb
+from ppcnb import Predictive
 from ppcnb.metrics import standard_errors
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
 from ppcnb.metrics.standard_errors import PairedErrors, correlation_times
 from ppcnb.models.oracle import Oracle
 from ppcnb.posterior import rbf_kernel
+
+
+compare = partial(ppcnb.compare, scale="reference")
 
 
 def posteriors(noise_var, rng, n_points=100):
@@ -95,4 +101,5 @@ def test_products_in_strips_equal_the_whole(monkeypatch):
 def test_the_smallest_problems_have_finite_errors(n_points, size):
     models = posteriors(0.1, np.random.default_rng(0), n_points)
     for y in (models["true"].sample(1, noisy=True)[0], models["true"].mean):
-        assert np.isfinite(compare(models, y, batch_size=size).standard_errors).all(axis=None)
+        for each in (compare, ppcnb.compare):
+            assert np.isfinite(each(models, y, batch_size=size).standard_errors).all(axis=None)

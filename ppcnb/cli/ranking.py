@@ -29,9 +29,9 @@ from ..support.showing import say
 # %% ../../nbs/7_tools/752_compare_commands.ipynb #0185b424
 scale_option = click.option(
     "--scale",
-    type=click.Choice(["reference", "free"]),
-    default="reference",
-    help="Rank by the paper's XLL, or by the scale-free one.",
+    type=click.Choice(["free", "reference"]),
+    default="free",
+    help="Rank by free_gain, or by the paper's XLL.",
 )
 
 # %% ../../nbs/7_tools/752_compare_commands.ipynb #10190b1d

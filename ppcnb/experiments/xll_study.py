@@ -130,7 +130,7 @@ def score_fits(seed: int, dataset: Dataset, budget: str, inputs: Mapping[str, Ar
     y, where = dataset.split(seed).test.y, {"dataset": dataset.name, "seed": seed}
     predictions = {model: from_arrays(arrays) for model, arrays in inputs.items() if "batches" not in arrays}
     references = {model: Reference(**inputs[f"{model} as reference"]) for model in predictions}
-    result = compare(predictions, y, references=references)
+    result = compare(predictions, y, references=references, scale="reference")
     scores = [
         where | row | {"budget": budget}
         for model, p in predictions.items()

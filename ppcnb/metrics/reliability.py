@@ -17,8 +17,8 @@ from scipy.stats import rankdata
 
 from ..covariance import row_slices
 from .batches import choose_batches
-from .cross_normalised import Reference, batch_correlations, checked_response, noisy_scale
-from .standard_errors import free_scores_of
+from .cross_normalised import batch_correlations, checked_response, noisy_scale
+from .judged_errors import FreeScores
 from ..predictive import Predictive, checked_predictive, with_strength
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_positive, warn
 from ..support.showing import html_table
@@ -61,12 +61,10 @@ def _observed(z: Floats, pairs: Positions, weights: Floats) -> Floats:
 STRENGTHS = np.array([1, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 1.1, 1.25, 1.5, 2, 3, 5])
 
 
-def _gains_by_strength(p: Predictive, references: list[Reference], responses: Floats) -> Floats:
-    """What each of `STRENGTHS` adds to p's scale-free score: (n_sets of responses, n_strengths)."""
-    versions = [with_strength(p, strength) for strength in STRENGTHS]
-    blocks = np.array([[batch_correlations(q, each.batches, "p") for each in references] for q in versions])
-    scores = free_scores_of(responses, np.linalg.inv(blocks), references)
-    scores -= np.linalg.slogdet(blocks)[1].mean(axis=(1, 2)) / (2 * blocks.shape[-1])
+def _gains_by_strength(p: Predictive, batches: Positions, z: Floats) -> Floats:
+    """What each of `STRENGTHS` adds to p's scale-free score of residuals z (k, n): (k, n_strengths)."""
+    blocks = np.array([batch_correlations(with_strength(p, each), batches, "p") for each in STRENGTHS])
+    scores = FreeScores(blocks, batches)(z)
     return (scores - scores[:, :1]).round(12)
 
 # %% ../../nbs/3_xll/310_reliability.ipynb #a426bed4
@@ -186,9 +184,9 @@ def correlation_reliability(
     responses = np.vstack([y, p.sample(n_simulations, seed + 2**32, noisy=True)])
     scale = noisy_scale(p, "p")
     errors = responses - p.mean
-    centred = responses - np.median(errors, axis=1, keepdims=True)
+    centred = errors - np.median(errors, axis=1, keepdims=True)
     batches = [choose_batches(each, min(5, batch_size), seed=seed) for each in proposers.values()]
-    gains = _gains_by_strength(p, [Reference(p.mean, scale, members) for members in batches], centred)
+    gains = _gains_by_strength(p, np.vstack(batches), centred / scale)
     best = STRENGTHS[gains.argmax(axis=1)]
     found = _observed(_normal_scores(errors, scale), pairs, weights)
     found = np.column_stack([found, np.tanh(np.sign(best - 1) * np.sqrt(gains.max(axis=1)))])

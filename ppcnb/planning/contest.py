@@ -265,7 +265,7 @@ def run_contest(
     names: Sequence[str],
     make: Maker,
     announce: Callable[[str], None] | None = None,
-    scale: str = "reference",
+    scale: str = "free",
     with_accuracy: bool = False,
 ) -> Contest:
     """Fits each model on each split, seeded as the split is, and compares their test predictions."""

@@ -215,7 +215,7 @@ def _draw_references(ax: Axes, matrix: pd.DataFrame) -> None:
         )
     ax.set_xticks(range(len(matrix)), _labels(matrix.index), rotation=30, ha="right")
     ax.tick_params(axis="y", left=False)
-    ax.set(xlabel="reference", title="Gap under each reference")
+    ax.set(xlabel="reference", title="Gap in the paper's XLL")
 
 # %% ../../nbs/8_internals/831_figures.ipynb #a4acb703
 def plot_comparison(gaps: pd.DataFrame, matrix: pd.DataFrame, score: str) -> Figure:
