@@ -31,7 +31,7 @@ def test_score_reproduces_what_compare_saved():
     assert_allclose(np.load("new/dir/observed.npy"), ppcnb.load_dataset("diabetes").split(1).test.y)
     assert Path("new/dir/comparison.png").read_bytes().startswith(b"\x89PNG")
     page = Path("new/dir/report.html").read_text(encoding="utf-8")
-    assert "has the highest XLL" in page
+    assert "has the highest free_gain" in page
     assert [link[:11] for link in re.findall(r'(?:src|href)="([^"]*)"', page)] == ["data:image/"]
 
 
@@ -39,7 +39,8 @@ def test_compare_defaults(made):
     result = cli("compare")
     assert {request["name"] for request in made} == set(PAPER_MODELS)
     assert {request["budget"] for request in made} == {"quick"}
-    assert "Higher xll" in result.stdout and "Fitting" in result.stderr and "Fitting" not in result.stdout
+    assert "The judge was" in " ".join(result.stdout.split())
+    assert "Fitting" in result.stderr and "Fitting" not in result.stdout
 
 
 @pytest.mark.parametrize("budget", ["quick", "standard"])
@@ -75,15 +76,15 @@ def test_folds_test_every_row_once_and_the_verdict_starts_with_accuracy(made, ta
     held = np.abs(errors) < 1.96 * np.sqrt(np.concatenate([p.var + p.noise_var for p in saved]))
     assert f"gp predicts best: its typical error (pooled RMSE) is {np.sqrt(np.mean(errors**2)):.3g}," in said
     assert f"held for {held.mean():.0%} of 15 test" in said
-    assert said.index("predicts best") < said.index("highest XLL")
+    assert said.index("predicts best") < said.index("highest free_gain")
 
 
-def test_both_commands_rank_by_the_scale_free_score(made):
-    fitted = strict_json(cli(f"{COMPARE} --models gp,hmc --scale free --json --out out").stdout)
-    assert all(row["xll"] == row["free_gain"] for row in fitted)
-    scored = cli("score out/gp.npz out/hmc.npz --observed out/observed.npy --scale free --json")
+def test_both_commands_rank_by_the_papers_score_when_asked(made):
+    fitted = strict_json(cli(f"{COMPARE} --models gp,hmc --scale reference --json --out out").stdout)
+    assert_allclose(fitted[1]["gap"], fitted[0]["xll"] - fitted[1]["xll"])
+    scored = cli("score out/gp.npz out/hmc.npz --observed out/observed.npy --scale reference --json")
     pd.testing.assert_frame_equal(pd.DataFrame(strict_json(scored.stdout)), pd.DataFrame(fitted))
-    assert "highest scale-free XLL" in Path("out/report.html").read_text(encoding="utf-8")
+    assert "highest XLL" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("error", [FitError("Diverged."), RuntimeError("Diverged.\nMore")])

@@ -101,7 +101,7 @@ def test_a_tie_for_judge_widens_the_error_by_what_the_choice_would_change():
     x = rng.uniform(0, 30, 150)
     models = {"true": random_curve(x, 1), "rough": random_curve(x, 0.1)}
     base, y = Reference.of(models["true"]), models["true"].sample(1, noisy=True)[0]
-    error = y - rng.permutation(y - 3)  # as good a fit as a mean of 3, by construction
+    error = y - rng.choice([-1, 1], 150) * (y - 3)  # as good a fit as a mean of 3, by construction
     tied = {
         name: Reference(mean, base.scale, base.batches) for name, mean in [("a", 3 + 0 * x), ("b", error)]
     }

@@ -81,7 +81,9 @@ def test_scores_whose_predictions_were_deleted_are_kept(stored):
 
 def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):
     saved = pd.read_csv("compare/table.csv")
-    scored = command("score compare/gp.npz compare/laplace.npz --observed compare/observed.npy --json")
+    scored = command(
+        "score compare/gp.npz compare/laplace.npz --observed compare/observed.npy --scale reference --json"
+    )
     assert_frame_equal(pd.DataFrame(json.loads(scored))[saved.columns], saved, atol=1e-8)
     command("compare measured.csv --y strength --id id --ignore cost --models gp --out compare")
     refitted = pd.read_csv("compare/table.csv", index_col="model").log_likelihood["gp"]
