@@ -10,16 +10,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.spatial.distance import cdist
 
 from ..covariance import row_slices
-from ..support.checks import Floats
+from ..support.checks import Floats, Positions
 
 # %% ../../nbs/1_models/118_additive_kernel.ipynb #1664f057
 def matern32(r: Floats) -> Floats:
-    t = math.sqrt(3) * r
-    return (1 + t) * np.exp(-t)
+    minus_t = -math.sqrt(3) * r
+    return (1 - minus_t) * np.exp(minus_t)
 
 
 def matern52(squares: Floats) -> Floats:
@@ -63,10 +62,13 @@ class AdditiveKernel:
         for rows in row_slices(len(A), len(B), 40_000):
             squares = np.zeros_like(result[rows])
             for axis, length, main in zip(self.axes, self.lengths, self.main):
-                which, values = pd.factorize(A[rows, axis.column])
+                values = A[rows, axis.column]
+                which: slice | Positions = slice(None)
+                if 0 < axis.levels < len(values):
+                    values, which = np.arange(values.max() + 1), values.astype(int)
                 r = axis.gaps(values, B[:, axis.column]) / length
-                squares += (axis.share * r * r).take(which, axis=0)
-                result[rows] += (main * matern32(r)).take(which, axis=0)
+                squares += (axis.share * r * r)[which]
+                result[rows] += (main * matern32(r))[which]
             result[rows] += self.joint * matern52(squares)
         return result
 
