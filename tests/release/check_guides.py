@@ -9,7 +9,8 @@ from urllib.request import urlopen
 import nbformat
 import pytest
 from nbformat import v4
-from notebooks import ROOT, execute, is_stale
+from notebooks import ROOT, execute
+from staleness import is_stale
 
 # The page in reading order: its blocks of code, the files that it offers, and its outputs.
 BLOCKS = """() => [...document.querySelectorAll(
