@@ -17,7 +17,7 @@ from ..support.checks import AnyArray, Floats
 # %% ../../nbs/7_tools/767_axes.ipynb #7c5fe3e6
 def power_below(value: AnyArray) -> AnyArray:
     """The exponent of the largest power of ten that is no larger than `value`."""
-    return np.floor(np.log10(np.maximum(value, 1e-280)))
+    return np.floor(np.log10(np.maximum(value, 1e-280)) + 1e-9)
 
 
 def rounded(values: Floats, exponent: AnyArray) -> Floats:
@@ -48,10 +48,14 @@ class Axis:
         return math.floor(self.span / self.step + 1e-9) + 1 if self.step else math.inf if self.span else 1
 
     @property
+    def _unit(self) -> float:
+        """Where a logarithmic scale starts."""
+        return self.low or self.step or self.span / 1000
+
+    @property
     def _curvature(self) -> float:
         """The logarithm of the ratio of the ends. Next to none gives a straight line."""
-        unit = self.low or self.step or self.span / 1000
-        return math.log1p(self.span / unit) if self.log and self.span else 1e-30
+        return math.log1p(self.span / self._unit) if self.log and self.span else 1e-30
 
     def at(self, places: Floats) -> Floats:
         """Unrounded numbers. They reach half a step beyond each end, so that the ends get their share."""
@@ -74,7 +78,10 @@ class Axis:
             steps = np.rint((values - self.low) / self.step).clip(0, self.count - 1)
             values, exponent = self.low + steps * self.step, power_below(abs(self.low) + self.span) - 13
         else:
-            exponent = power_below(np.minimum(self.span, 10 * values) if self.log else self.span) - digits
+            exponent = (
+                power_below((10 * values).clip(10 * self._unit, self.span) if self.log else self.span)
+                - digits
+            )
         return rounded(values, exponent).clip(self.low, self.high)
 
     def settings(self) -> Floats:

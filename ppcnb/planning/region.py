@@ -62,10 +62,13 @@ class Region:
         columns = np.array([axis.nearest(own, self.digits) for axis, own in zip(axes, values.T)])
         columns[self.dependent] = 0
         equalities, totals = self.weights[is_equality], self.limits[is_equality, :1]
-        solved = np.linalg.pinv(equalities[:, self.dependent]) @ (totals - equalities @ columns)
+        inverse = np.linalg.pinv(equalities[:, self.dependent])
+        sizes = np.abs(inverse) @ (np.abs(totals) + np.abs(equalities) @ np.abs(columns))
+        solved = rounded(inverse @ (totals - equalities @ columns), power_below(sizes) - 12)
         for j, own in zip(self.dependent, solved):
-            tidy = rounded(own, power_below(abs(axes[j].low) + axes[j].span) - 11)
-            columns[j] = axes[j].nearest(tidy, digits=11)
+            columns[j] = (
+                axes[j].nearest(own) if axes[j].count < math.inf else own.clip(axes[j].low, axes[j].high)
+            )
         named, holds = dict(zip(self.axes, columns)), np.ones(len(values), bool)
         for constraint in self.constraints:
             holds &= constraint.holds(named)
@@ -105,7 +108,9 @@ def extremes(region: Region) -> Floats | None:
     }
     directions = np.vstack([np.eye(len(lows)), rows])
     found = [milp(direction, **problem).x for direction in (*directions, *-directions)]
-    return None if any(each is None for each in found) else lows + units * np.array(found)
+    return (
+        None if any(each is None for each in found) else lows + units * np.unique(np.round(found, 14), axis=0)
+    )
 
 
 def located(region: Region) -> tuple[Region, Floats]:
@@ -120,7 +125,7 @@ def located(region: Region) -> tuple[Region, Floats]:
     region = replace(region, axes={name: axis.within(low, high) for (name, axis), low, high in ends})
     if (every := region.enumerated()) is not None:
         return region, every
-    means = rng.dirichlet(np.full(len(corners), 0.3), 500) @ corners
+    means = rng.dirichlet(np.full(len(corners), min(1, len(region.axes) / len(corners))), 2000) @ corners
     proposals = np.vstack([corners, means, region.at(places)])
     most = replace(region, digits=11).settle(proposals)[1].sum()
     while region.settle(proposals)[1].sum() < most / 2:
