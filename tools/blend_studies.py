@@ -4,7 +4,7 @@
     python tools/blend_studies.py tal runs/blend-tal
 
 Either does only what its output folder lacks, so it may be stopped and given again. The designs are in
-nbs/5_experiments/509_blend_results.ipynb.
+nbs/5_experiments/506_xll_results.ipynb and 508_tal_results.ipynb.
 """
 
 import argparse
@@ -36,6 +36,7 @@ from ppcnb.runner.tasks import Result, Row, Task
 from ppcnb.support.checks import AnyArray, Floats
 
 MODELS = (*PAPER_MODELS, "laplace")
+SCALE = "reference"  # these studies extend the reproduction, so they learn and judge by the paper's XLL
 
 
 def _kept(source: RunFolder, dataset: str, seed: int, label: str) -> tuple[dict[str, Predictive], Floats]:
@@ -66,10 +67,12 @@ def with_newcomers(predictions: Mapping[str, Predictive], recipe: Blend) -> dict
 
 def score_newcomers(seed: int, dataset: str, fits: Mapping[str, str], source: RunFolder) -> Result:
     """Learns the blend of one split, and scores everyone. `fits` says when each fit ended, for the record."""
-    recipe = blend(*_kept(source, dataset, seed, "validation"), references=PAPER_MODELS, seed=seed)
+    recipe = blend(
+        *_kept(source, dataset, seed, "validation"), references=PAPER_MODELS, seed=seed, scale=SCALE
+    )
     predictions, y = _kept(source, dataset, seed, "test")
     references = run_references(source, dataset, seed, list(PAPER_MODELS))
-    result = compare(with_newcomers(predictions, recipe), y, references=references)
+    result = compare(with_newcomers(predictions, recipe), y, references=references, scale=SCALE)
 
     where, budget = {"dataset": dataset, "seed": seed}, source.description()["settings"]["budget"]
     scores = [
@@ -192,7 +195,7 @@ def pick_by_blend(seed: int, dataset: Dataset, rounds: int, keywords: Keywords) 
     """The weights for one split, and the pool positions that the blend then picks, shaped (rounds, q)."""
     split = dataset.split(seed)
     held_out = {name: out_of_fold(name, each, split.train, seed) for name, each in keywords.items()}
-    recipe = blend(held_out, split.train.y, seed=seed)
+    recipe = blend(held_out, split.train.y, seed=seed, scale=SCALE)
     models = {name: make_model(name, seed=seed, warm_start=True, **each) for name, each in keywords.items()}
     selector = Blended(recipe, models)
     picks = run_tal(split, selector, selector, "batchmig", rounds, seed).picks
