@@ -85,7 +85,8 @@ def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):
         "score compare/gp.npz compare/laplace.npz --observed compare/observed.npy --scale reference --json"
     )
     assert_frame_equal(pd.DataFrame(json.loads(scored))[saved.columns], saved, atol=1e-8)
-    command("compare measured.csv --y strength --id id --ignore cost --models gp --out compare")
+    command("compare measured.csv --y strength --id id --ignore cost --models gp --out compare --force")
+    assert [path.name for path in Path("compare").glob("*.npz")] == ["gp.npz"]
     refitted = pd.read_csv("compare/table.csv", index_col="model").log_likelihood["gp"]
     assert_allclose(refitted, saved.set_index("model").log_likelihood["gp"], atol=1e-4)
 
@@ -119,6 +120,6 @@ def test_command_lines_pick_the_same_rows(stored, options, saved):
 
 
 @pytest.mark.parametrize("name", ["picks.xlsx", "picks.csv"])
-def test_saved_picks_can_be_replaced(stored, name):
-    command(f"{SELECT} --ignore cost -q 2 --out {name}")
+def test_saved_picks_can_be_replaced_by_force(stored, name):
+    command(f"{SELECT} --ignore cost -q 2 --out {name} --force")
     assert len(ppcnb.read_table(name)) == 2

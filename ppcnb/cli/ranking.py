@@ -21,6 +21,7 @@ from ppcnb.cli.console import (
     model_names,
     reading_options,
 )
+from ..guard import Guard
 from ..models.registry import PAPER_MODELS
 from ..predictive import Predictive
 from ..support.checks import warn
@@ -78,7 +79,7 @@ def compare(
     """
     from ppcnb.planning.contest import read_source, run_contest, sized_models
     from ppcnb.planning.factories import model_factories
-    from ppcnb.reports.page import check_folder, ranking_text, save_contest
+    from ppcnb.reports.rankings import CompareFolder, ranking_text
 
     source = read_source(
         data, y, range(seed, seed + repeats), folds, [*ignore, *filter(None, [id_name])], **reading
@@ -91,8 +92,7 @@ def compare(
         [each.name for each in field],
         source.maker(field, partial(_keywords, source.dataset, budget, device)),
     )
-    if out:
-        check_folder(out, [] if source.dataset else [data], force, source, names)
+    folder = out and CompareFolder(out, source, names, [] if source.dataset else [data], force)
     seeds = f"seed {seed}" if repeats == 1 else f"seeds {seed} to {seed + repeats - 1}"
     sizes = f"{len(split.train):,} training, {len(split.pool):,} validation and {len(split.test):,} test rows"
     if folds:
@@ -109,7 +109,7 @@ def compare(
     try:
         click.echo(ranking_text(contest.comparison, as_json))
     finally:  # a closed pipe must not cost the files
-        if out:
+        if folder:
             settings: dict[str, Any] = {
                 "data": data,
                 "y": y,
@@ -118,8 +118,8 @@ def compare(
                 "seeds": list(source.splits),
             }
             settings |= {"folds": folds, "scale": scale, "id": id_name, "ignore": ignore, **reading}
-            save_contest(out, source, contest, settings, notes + collected_warnings())
-            say(f"Saved in {out}. Open {out / 'report.html'}.")
+            page = folder.save(contest, settings, notes + collected_warnings())
+            say(f"Saved in {out}. Open {page}.")
     click.get_current_context().exit(1 if contest.failures else 0)
 
 # %% ../../nbs/7_tools/752_compare_commands.ipynb #45943666
@@ -157,10 +157,9 @@ def score(
     Each file comes from Predictive.save or from compare --out, or is an .npz with a mean and a cov.
     """
     from ppcnb.metrics.comparison import compare
-    from ppcnb.reports.page import check_folder, name_files, ranking_text, read_observed, save_ranking
+    from ppcnb.reports.rankings import RANKING_FILES, name_files, ranking_files, ranking_text, read_observed
 
-    if out:
-        check_folder(out, [*files, observed], force)
+    guard = Guard([out / name for name in RANKING_FILES] if out else [], [*files, observed], force)
     values = read_observed(observed, y, **reading)
     result = compare(
         {name: Predictive.load(path) for name, path in name_files(files).items()}, values, scale=scale
@@ -168,7 +167,6 @@ def score(
     click.echo(ranking_text(result, as_json))
     if out:
         note = f"Saved predictions were scored on the {len(values):,} values in {Path(observed).name}."
-        save_ranking(
-            out, result, "Predictive correlations of saved predictions", [note, *collected_warnings()]
-        )
-        say(f"Saved in {out}. Open {out / 'report.html'}.")
+        title = "Predictive correlations of saved predictions"
+        saved = guard.save(ranking_files(out, result, title, [note, *collected_warnings()]))
+        say(f"Saved in {out}. Open {saved[out / 'report.html']}.")

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from .console import model_names
+from .console import force_option, model_names
 from ..models.registry import BUDGET_NAMES
 from ..support.checks import option
 from ..support.threads import cores
@@ -73,6 +73,7 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
 )
 @click.option("--rounds", type=click.IntRange(min=1), help="tal: rounds of picking.  [default: 10]")
 @click.option("--dims", metavar="1,3", help="toy: input dimensions.  [default: 1,3,5,7,9]")
+@force_option
 def run(study: str, out: Path, **options: Any) -> None:
     """Run one of the paper's studies or the benchmark, or carry on with it.
 
@@ -84,11 +85,8 @@ def run(study: str, out: Path, **options: Any) -> None:
     options |= {key: parse_numbers(options[key], f"--{key}") for key in ("seeds", "dims")}
     options["models"] = None if options["models"] is None else model_names(None, None, options["models"])
     options = {key: value for key, value in options.items() if value not in (None, False, ())}
-    foreign = (
-        {"keep_predictions", "part", "predictors", "rounds", "dims"}
-        if study == "benchmark"
-        else {"measures", "no_validation"}
-    )
+    studies_only = {"keep_predictions", "part", "predictors", "rounds", "dims"}
+    foreign = studies_only if study == "benchmark" else {"measures", "no_validation"}
     if unused := sorted(foreign & set(options)):
         raise click.UsageError(f"{study} has no use for {option(unused[0])}.")
     if study == "benchmark" and "models" not in options:
@@ -106,8 +104,7 @@ def run(study: str, out: Path, **options: Any) -> None:
             result = run_study(study, out, progress=True, **options)
             for name in [name for name in (study, "toy_entries") if name in result.tables]:
                 click.echo(
-                    f"{out / f'{name}.csv'} has {len(result.tables[name]):,} rows. For tables: ppcnb report "
-                    f"{out}"
+                    f"{out / name}.csv has {len(result.tables[name]):,} rows. For tables: ppcnb report {out}"
                 )
     except KeyboardInterrupt:
         click.echo("\nStopped. Finished tasks are stored, and the same command carries on.", err=True)

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['ORACLE', 'ACQUISITIONS', 'PREDICTORS', 'CURVE_PREDICTORS', 'PARTS', 'learn_oracle', 'try_acquisition', 'pick_labels',
-           'replay_picks', 'tal_tasks']
+           'replay_picks']
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #cbc8f0f4
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -15,10 +15,9 @@ import pandas as pd
 from ..contract import Model
 from ..data.datasets import Dataset
 from .loop import pretrain_oracle, replay, run_tal
-from .protocol import model_settings
 from ..models.registry import make_model
-from ..planning.factories import ModelFactory, model_factories
-from ..runner.tasks import Arrays, Result, Row, Task
+from ..planning.factories import ModelFactory
+from ..runner.tasks import Arrays, Result, Row
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #be9aaca0
 ORACLE = "oracle"
@@ -41,10 +40,9 @@ def _model(name: str, seed: int, keywords: Mapping[str, Any], inputs: Mapping[st
     return make_model(name, seed=seed, warm_start=True, **keywords)
 
 
-def _rows(table: pd.DataFrame, **labels: Any) -> list[Row]:
-    return [
-        labels | row for row in table[["round", "n_labelled", "rmse", "log_likelihood"]].to_dict("records")
-    ]
+def _rows(table: pd.DataFrame, dataset: Dataset, seed: int, **labels: str) -> list[Row]:
+    scores = table[["round", "n_labelled", "rmse", "log_likelihood"]].to_dict("records")
+    return [{"dataset": dataset.name, "seed": seed} | labels | row for row in scores]
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #990f81af
 def try_acquisition(
@@ -58,14 +56,8 @@ def try_acquisition(
     """The oracle's learning curve when it picks by `acquisition`."""
     oracle = _model(ORACLE, seed, keywords, inputs)
     run = run_tal(dataset.split(seed), oracle, oracle, acquisition, rounds, seed)
-    labels = {
-        "dataset": dataset.name,
-        "seed": seed,
-        "acquisition": acquisition,
-        "selector": ORACLE,
-        "predictor": ORACLE,
-    }
-    rows = _rows(run.table, **labels, part="acquisitions", budget=keywords["budget"])
+    labels = {"acquisition": acquisition, "selector": ORACLE, "predictor": ORACLE, "part": "acquisitions"}
+    rows = _rows(run.table, dataset, seed, **labels, budget=keywords["budget"])
     return Result({"tal": rows}, {"picks": {"positions": run.picks}})
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #a416c0c9
@@ -92,76 +84,8 @@ def replay_picks(
     inputs: Mapping[str, Arrays],
 ) -> Result:
     """How well `predictor` does with the labels that `selector` picked."""
-    model, picks = _model(predictor, seed, keywords, inputs), inputs["picks"]["positions"]
+    model = _model(predictor, seed, keywords, inputs)
+    picks = inputs["picks"]["positions"]
     table = replay(dataset.split(seed), picks, model, last_only=predictor not in CURVE_PREDICTORS, seed=seed)
-    labels = {
-        "dataset": dataset.name,
-        "seed": seed,
-        "acquisition": "batchmig",
-        "selector": selector,
-        "predictor": predictor,
-    }
-    return Result({"tal": _rows(table, **labels, part="selectors", budget=keywords["budget"])})
-
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #acbf5306
-def tal_tasks(
-    dataset: Dataset,
-    seed: int,
-    selectors: Sequence[str | ModelFactory],
-    budget: str,
-    parts: Sequence[str] = PARTS,
-    predictors: Sequence[str] = PREDICTORS,
-    rounds: int = 10,
-    acquisitions: Sequence[str] = ACQUISITIONS,
-) -> list[Task]:
-    """The tasks of one split."""
-    pool, each_round = len(dataset.split(seed).pool), max(1, len(dataset) // 100)
-    if rounds * each_round > pool:
-        raise ValueError(
-            f"rounds is {rounds}, but the pool of {dataset.name} lasts for {pool // each_round}."
-        )
-
-    def task(
-        kind: str, function: Any, model: str | ModelFactory, needs: dict[str, Task], **settings: Any
-    ) -> Task:
-        who = (
-            model
-            if isinstance(model, ModelFactory)
-            else ModelFactory(model, "nkn" if model == ORACLE else model)
-        )
-        settings["keywords"] = model_settings(who, dataset, budget)
-        named = {key: (need.name, "kernel" if key == ORACLE else "picks") for key, need in needs.items()}
-        data, own = ({"who": who}, who.identity) if who is model else ({}, {})
-        return Task(
-            f"{dataset.name}-{kind}",
-            seed,
-            function,
-            settings,
-            {"dataset": dataset, **data},
-            named,
-            identity=dataset.identity | own,
-        )
-
-    oracle = task(ORACLE, learn_oracle, ORACLE, {})
-    tasks = [oracle] if "acquisitions" in parts or ORACLE in predictors else []
-    if "acquisitions" in parts:
-        tasks += [
-            task(
-                f"acquire-{name}", try_acquisition, ORACLE, {ORACLE: oracle}, acquisition=name, rounds=rounds
-            )
-            for name in acquisitions
-        ]
-    if "selectors" in parts:
-        picks = {
-            who.name: task(f"pick-{who.name}", pick_labels, who, {}, selector=who.name, rounds=rounds)
-            for who in model_factories(selectors)
-        }
-        tasks += picks.values()
-        for predictor in predictors:
-            for selector in picks:
-                needs = {"picks": picks[selector]} | ({ORACLE: oracle} if predictor == ORACLE else {})
-                kind = f"replay-{selector}-{predictor}"
-                tasks.append(
-                    task(kind, replay_picks, predictor, needs, selector=selector, predictor=predictor)
-                )
-    return tasks
+    labels = {"acquisition": "batchmig", "selector": selector, "predictor": predictor, "part": "selectors"}
+    return Result({"tal": _rows(table, dataset, seed, **labels, budget=keywords["budget"])})

@@ -19,9 +19,10 @@ from typing import Any
 import pandas as pd
 
 import ppcnb
+from .fingerprints import fingerprinted
 from .folder import Record, RunFolder, claimed, differences, save_outcome, write_tables
 from .tasks import NoWorkers, Outcome, Task, Workers, start_workers
-from ..support.checks import warn
+from ..support.checks import option, warn
 from ..support.showing import say
 
 # %% ../../nbs/8_internals/822_runner.ipynb #1178b8ef
@@ -32,6 +33,16 @@ def _inputs_of(task: Task, records: Mapping[str, Record]) -> dict[str, str]:
 def _can_be_revised(task: Task, record: Record, folder: RunFolder) -> bool:
     kept = (folder.arrays_path(*need).exists() for need in task.needs.values())
     return record.get("revision", 1) < task.revision and all(kept)
+
+
+def _check_unchanged(fingerprints: Mapping[str, str], records: Mapping[str, Record]) -> None:
+    for record in records.values():
+        for label, stored in record.get("fingerprints", {}).items():
+            if fingerprints.get(label, stored) != stored:
+                raise ValueError(
+                    f"The folder holds results of {label}, whose code or contents have changed since. "
+                    f"Give it another name, or choose another {option('out')}."
+                )
 
 
 def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: RunFolder) -> list[Task]:
@@ -52,6 +63,11 @@ def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: 
             or _can_be_revised(task, record, folder)
         ):
             missing[task.name] = task
+        elif task.watched and "fingerprints" not in record:
+            warn(
+                "The folder is from before 0.3.0, and cannot show whether a model's code has changed. "
+                f"If it has, choose another {option('out')}."
+            )
     return list(missing.values())
 
 # %% ../../nbs/8_internals/822_runner.ipynb #b28848a7
@@ -82,6 +98,7 @@ class _Queue:
     records: dict[str, Record]
     waiting: list[Task]
     workers: Workers
+    fingerprints: dict[str, str]
     progress: bool
     running: dict[Future[Outcome], Task] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
@@ -125,7 +142,8 @@ class _Queue:
                 None, f"Its worker has ppcnb {outcome.version}. Install {ppcnb.__version__} there."
             )
         self.records.pop(task.name, None)
-        if record := save_outcome(self.folder, task, outcome, _inputs_of(task, self.records)):
+        inputs = _inputs_of(task, self.records)
+        if record := save_outcome(self.folder, task, outcome, inputs, self.fingerprints):
             self.records[task.name] = record
         else:
             self.failures[task.name] = outcome.error
@@ -166,6 +184,9 @@ def run_tasks(
     out: str | os.PathLike[str],
     settings: Mapping[str, Any],
     *,
+    tables: Iterable[str] = (),
+    inputs: Iterable[object] = (),
+    force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
@@ -173,26 +194,30 @@ def run_tasks(
 ) -> Run:
     """Runs those of `tasks` that the folder `out` lacks, and writes its tables. List needs first.
 
-    With `here`, they run in this process.
+    The files of the named `tables` are checked before the work, against the paths in `inputs` too.
+    With `here`, the tasks run in this process.
     """
     folder = RunFolder(out)
     progress = os.environ.get("PPCNB_PROGRESS") != "0" if progress is None else progress
+    watched = {label: thing for task in tasks for label, thing in task.watched.items()}
     with (
         closing(NoWorkers() if here else start_workers(workers, scheduler)) as pool,
-        claimed(folder, study, settings),
+        claimed(folder, study, settings, tables, inputs, force) as guard,
+        fingerprinted(watched) as fingerprints,
     ):
         records = folder.records()
+        _check_unchanged(fingerprints, records)
         if others := {record["version"] for record in records.values()} - {ppcnb.__version__}:
             warn(f"The folder has results from ppcnb {min(others)}, and this is {ppcnb.__version__}.")
-        queue = _Queue(folder, records, missing_tasks(tasks, records, folder), pool, progress)
-        reused = len(tasks) - len(queue.waiting)
+        missing = missing_tasks(tasks, records, folder)
+        n_missing, n_reused = len(missing), len(tasks) - len(missing)
         if progress:
-            say(f"{study}: {len(queue.waiting)} tasks to do, {reused} already done")
+            say(f"{study}: {n_missing} tasks to do, {n_reused} already done")
+        queue = _Queue(folder, records, missing, pool, fingerprints, progress)
         try:
             queue.run()
         except (KeyboardInterrupt, ValueError):
-            write_tables(folder)
+            write_tables(folder, guard)
             raise
-        return Run(
-            folder.path, write_tables(folder), queue.failures, queue.settled - len(queue.failures), reused
-        )
+        rows = write_tables(folder, guard)
+    return Run(folder.path, rows, queue.failures, n_missing - len(queue.failures), n_reused)

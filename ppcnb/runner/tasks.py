@@ -64,7 +64,8 @@ class Task:
     `needs` maps a key to (the name of an earlier task, the label of its arrays), and the function gets
     `inputs={key: arrays}`. If the task is `tolerant`, it runs with whichever of its needs were met.
     A stored result of a lower `revision` lacks some columns, and is computed again if its inputs remain.
-    `identity` describes `data`. It is stored with the settings, and a folder with another is not resumed.
+    `identity` describes `data` in words, and is stored with the settings. `watched` holds those of the `data`
+    that a user can change, by labels such as "the model mine". A folder is not resumed if they have changed.
     """
 
     kind: str
@@ -76,6 +77,7 @@ class Task:
     tolerant: bool = False
     revision: int = 1
     identity: Mapping[str, Any] = field(default_factory=dict)
+    watched: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def recorded(self) -> dict[str, Any]:
@@ -111,9 +113,8 @@ def processor() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     names = [line.partition(":")[2].strip() for line in text.splitlines() if line.startswith("model name")]
-    return (names[0] if names else platform.processor() or platform.machine()) + " (AVX-512)" * (
-        " avx512f " in text
-    )
+    name = names[0] if names else platform.processor() or platform.machine()
+    return f"{name} (AVX-512)" if " avx512f " in text else name
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ def attempt(task: Task, inputs: Mapping[str, Arrays]) -> Outcome:
 def execute(task: Task, inputs: Mapping[str, Arrays]) -> Outcome:
     """Runs a task in this process, which should be a worker: its thread settings are changed for good."""
     with _TURN, _one_thread(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", UserWarning)  # a user's model may warn in any way
         outcome = attempt(task, inputs)
     return replace(outcome, warnings=tuple(dict.fromkeys(str(warning.message) for warning in caught)))
 
