@@ -14,9 +14,9 @@ from .metrics.comparison import compare as compare
 from .metrics.cross_normalised import xll as xll
 from .metrics.oracle_agreement import metacorrelation as metacorrelation
 from .predictive import Predictive as Predictive
-from .reports.verdict import Plan as Plan
+from .planning.plans import Plan as Plan
 from .support.checks import PPCWarning as PPCWarning
-from .tables.columns import read_table as read_table
+from .tables.reading import read_table as read_table
 from .tal.selection import select as select
 
 __version__: str

@@ -158,6 +158,9 @@ column_options = together(
     click.option(
         "--text", metavar="COLUMN", multiple=True, help="Holds categories. May be A,B, or repeated."
     ),
+    click.option(
+        "--numbers", metavar="COLUMN", multiple=True, help="Holds real amounts, whatever they look like."
+    ),
 )
 force_option = click.option("--force", is_flag=True, help="Replace files that are not as ppcnb wrote them.")
 reading_options = together(
@@ -168,4 +171,5 @@ reading_options = together(
         "--dates", type=click.Choice(["day-first", "month-first"]), help="Where 01/02/2024 is unclear."
     ),
     click.option("--encoding", metavar="NAME", help="For text that is neither Unicode nor Windows-1252."),
+    click.option("--missing", metavar="CODE", multiple=True, help="Stands for an empty cell, as -999 may."),
 )

@@ -77,8 +77,8 @@ def compare(
     DATA is a CSV, TSV or xlsx file, or one of diabetes (the default), friedman, boston, concrete, energy,
     wine, yacht, kin8nm, naval and power.
     """
-    from ppcnb.planning.contest import read_source, run_contest, sized_models
-    from ppcnb.planning.factories import model_factories
+    from ppcnb.planning.contest import read_source, run_contest
+    from ppcnb.planning.factories import model_factories, sized_models
     from ppcnb.reports.rankings import CompareFolder, ranking_text
 
     source = read_source(
@@ -105,7 +105,7 @@ def compare(
             f"{tested} test rows are too few to rank models firmly."
             + ("" if folds else " --folds 3 tests every row.")
         )
-    contest = run_contest(source.splits, names, make, say, scale, not source.dataset)
+    contest = run_contest(source.splits, names, make, scale, not source.dataset)
     try:
         click.echo(ranking_text(contest.comparison, as_json))
     finally:  # a closed pipe must not cost the files

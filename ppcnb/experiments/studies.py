@@ -19,15 +19,14 @@ from .toy_study import DIMS, toy_tasks
 from .xll_study import xll_tasks
 from ..models.inputs import Factors, indicators
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES, PAPER_MODELS
-from ..planning.contest import MIN_ROWS, shuffled_parts
 from ..planning.factories import model_factories
+from ..planning.splits import MIN_ROWS, shuffled_parts
 from ..runner.folder import RunFolder
 from ..runner.queue import Run, run_tasks
 from ..runner.tasks import Task
 from ..support.checks import as_choice, as_count, labelled, option
-from ..tables.columns import open_table
-from ..tables.design import read_measurements
-from ..tables.grids import split_sheet
+from ..tables.reading import Reader, split_sheet
+from ..tables.results import read_measurements
 
 # %% ../../nbs/7_tools/740_studies.ipynb #2e1169d4
 def several(values: Any, name: str, default: Iterable[Any], check: Callable[[Any], Any]) -> list[Any]:
@@ -82,8 +81,8 @@ def load_datasets(
             return load_dataset(as_choice(source, "Each of datasets", DATASET_NAMES))
         if y is None:
             raise ValueError(f"Name the response of {source} with {option('y')}.")
-        measured = read_measurements(open_table(source), y, ignore, minimum=MIN_ROWS)
-        return _users(Path(source).stem, (measured.X, measured.y), source)
+        design, _ = read_measurements(Reader()(source, "datasets", [y]), y, ignore, minimum=MIN_ROWS)
+        return _users(Path(source).stem, (design.matrix(design.measured), design.y), source)
 
     if isinstance(datasets, Mapping):
         found = [_users(name, rows) for name, rows in datasets.items()]

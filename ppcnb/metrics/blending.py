@@ -17,13 +17,12 @@ from scipy.optimize import minimize
 from .batches import checked_batch_size, most_correlated
 from .comparison import References, checked_references
 from ppcnb.metrics.cross_normalised import (
-    Reference,
     batch_correlations,
     check_named,
     checked_scale,
-    marginal_log_likelihood,
     noisy_scale,
 )
+from .judge import batches_without_copies, choose_judge, marginals, originals
 from .scale_free import directions
 from ..predictive import Predictive, SumCovariance, checked_predictive
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_nonnegative, warn
@@ -110,7 +109,7 @@ def _descend(start: Floats, objective: Callable[[Floats], tuple[float, Floats]])
     return weights / weights.sum()
 
 
-def best_weights(matrices: Floats, z: Floats, scale: str = "reference") -> Floats:
+def best_weights(matrices: Floats, z: Floats, scale: str) -> Floats:
     """The convex weights of matrices (K, n_batches, b, b) under which z (n_batches, b) scores best."""
     count = len(matrices)
     if scale == "free":  # a batch without a direction scores 0 under any weights
@@ -129,14 +128,10 @@ def best_weights(matrices: Floats, z: Floats, scale: str = "reference") -> Float
     return min([corner, _descend(0.99 * corner + 0.01 / count, objective)], key=loss)
 
 # %% ../../nbs/3_xll/313_blend.ipynb #ba79d829
-def _sampled_batches(
-    reference: Predictive | Reference, name: str, y: Floats, anchors: Positions, size: int, seed: int
-) -> tuple[Positions, Floats]:
-    """The reference's batches at `anchors`, and its standardised residuals on them."""
-    if isinstance(reference, Reference):
-        return reference.batches[anchors], reference.residuals(y)[reference.batches[anchors]]
-    members = np.column_stack([anchors, most_correlated(reference, anchors, size - 1, seed)])
-    return members, ((y - reference.mean) / noisy_scale(reference, name))[members]
+def _sampled_batches(p: Predictive, size: int, count: int, rng: np.random.Generator, seed: int) -> Positions:
+    """The batches of `p` at up to `count` anchors."""
+    anchors = np.sort(rng.permutation(len(p))[:count])
+    return np.column_stack([anchors, most_correlated(p, anchors, size - 1, seed)])
 
 # %% ../../nbs/3_xll/313_blend.ipynb #de618943
 def blend(
@@ -147,13 +142,13 @@ def blend(
     references: References = None,
     max_batches: int = 1500,
     seed: int = 0,
-    scale: str = "reference",
+    scale: str = "free",
 ) -> Blend:
-    """Learns the mixture of the models' correlations, and the identity, with the best XLL on validation data.
+    """Learns the mixture of the models' correlations, and the identity, that scores best on validation data.
 
     `predictions` are at the validation points, whose responses are `y`. The model with the best marginal log
     likelihood lends its means and noisy variances. `references` and `scale` are as in `compare`; each
-    reference gives at most `max_batches` batches. Call `apply` on the result, with the same models'
+    prediction gives at most `max_batches` batches. Call `apply` on the result, with the same models'
     predictions at new points.
     """
     sources, y = checked_references(references, predictions, y, batch_size)
@@ -163,13 +158,17 @@ def blend(
         )
     size, count = checked_batch_size(batch_size, len(y), minimum=2), as_count(max_batches, "max_batches")
     rng = np.random.default_rng(as_count(seed, "seed", minimum=0))
-    found = [
-        _sampled_batches(reference, name, y, np.sort(rng.permutation(len(y))[:count]), size, seed)
-        for name, reference in sources.items()
-    ]
-    members, z = (np.concatenate(part) for part in zip(*found))
-    matrices = [batch_correlations(p, members, name) for name, p in predictions.items()]
-    matrices.append(np.broadcast_to(np.eye(size), matrices[0].shape))
-    weights = best_weights(np.stack(matrices), z, checked_scale(scale, size))
-    marginals = max(predictions, key=lambda name: marginal_log_likelihood(predictions[name], y))
-    return Blend(pd.Series(weights, [*predictions, IDENTITY]), marginals)
+    lenders, original = [marginals(source, name) for name, source in sources.items()], np.arange(len(y))
+    if checked_scale(scale, size) == "free":
+        lenders = [lenders[choose_judge(lenders, y)]] * len(sources)
+        original = originals(sources.values(), lenders[0], y)
+    choose = partial(
+        _sampled_batches, size=min(size, len(np.unique(original))), count=count, rng=rng, seed=seed
+    )
+    found = [batches_without_copies(source, original, choose) for source in sources.values()]
+    z = np.vstack([lender.residuals(y)[batches] for lender, batches in zip(lenders, found)])
+    matrices = [batch_correlations(p, np.vstack(found), name) for name, p in predictions.items()]
+    matrices.append(np.broadcast_to(np.eye(z.shape[1]), matrices[0].shape))
+    weights = pd.Series(best_weights(np.stack(matrices), z, scale), [*predictions, IDENTITY])
+    best = choose_judge([marginals(p, name) for name, p in predictions.items()], y)
+    return Blend(weights, list(predictions)[best])

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RANKED_BY', 'GAINS', 'Z_95', 'SCORE_NAMES', 'References', 'xll_matrix', 'mean_ranks', 'ranked_table',
-           'clearly_behind', 'listed', 'Comparison', 'checked_references', 'compare', 'pool_comparisons']
+           'clearly_behind', 'Comparison', 'checked_references', 'compare', 'pool_comparisons']
 
 # %% ../../nbs/3_xll/308_compare.ipynb #fc208a08
 from collections import Counter
@@ -31,7 +31,7 @@ from .judged_errors import FreeScores, JudgedScore
 from .standard_errors import PairedErrors, correlation_blocks
 from ..predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count
-from ..support.showing import html_table, latex_table, paragraph, short_number
+from ..support.showing import html_table, latex_table, listed, paragraph, short_number
 from ..support.threads import own_threads
 
 if TYPE_CHECKING:
@@ -92,11 +92,6 @@ SCORE_NAMES = {"reference": "XLL", "free": "free_gain"}
 def clearly_behind(table: pd.DataFrame) -> pd.Series:
     """Whether each model's gap to the best is beyond its 95% interval."""
     return table["gap"] > Z_95 * table["gap_se"] + ROUNDING
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = map(str, names)
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _standings(table: pd.DataFrame, score: str) -> list[str]:

@@ -69,7 +69,7 @@ class FreeScores:
 def judge_chances(references: Sequence[Reference], y: Floats, z: Floats) -> Floats:
     """Each reference's chance of being the judge, if fresh residuals were like the rows of z (k, n)."""
     observed = np.array([reference.log_likelihood(y) for reference in references])
-    judge = references[best_fit(observed)]
+    judge = references[int(best_fit(observed))]
     responses = judge.mean + judge.scale * np.sqrt(np.mean(judge.residuals(y) ** 2)) * z
     fits = np.array([reference.log_likelihood(responses) for reference in references])
     luck = np.sqrt(2) * (fits - fits.mean(axis=1, keepdims=True))

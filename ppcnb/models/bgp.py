@@ -145,8 +145,7 @@ class BGP(Regressor):
     Choose it for tens to hundreds of rows, for categories, and whenever the intervals must hold.
     It mixes about `n_draws` GPs from `steps` moves of a chain. Past 300 settings it takes the best one, given
     `fit_rows` of them. `descriptors` maps a column of categories to a DataFrame of numbers, indexed by level.
-    An amount that has not varied yet still counts if it varies in `domain`, some rows like those to be
-    predicted, or if `standardise=False` takes the amounts as scaled already.
+    `standardise=False` takes the amounts as scaled already, so that one that has not varied yet still counts.
     Validation data are not used, and it always runs on the processor.
     """
 
@@ -159,16 +158,12 @@ class BGP(Regressor):
     fit_rows: int = setting(BY_BUDGET, as_count)
     standardise: bool = setting(True, as_flag)
     descriptors: Mapping[Any, Any] | None = None
-    domain: AnyArray = None
 
     def _factors_for(self, X: AnyArray) -> Factors:
         return described_factors(X, self.descriptors)
 
     def _scaling_for(self, factors: Factors, codes: Floats, y: Floats, errors: Floats | None) -> Scaling:
         scaling = Scaling.of(codes, y, errors)
-        if self.domain is not None:
-            wider = Scaling.of(np.vstack([codes, factors.codes(self.domain, "domain")]), y)
-            np.copyto(scaling.x_scale, wider.x_scale, where=np.isinf(scaling.x_scale))
         as_given = np.array([levels is not None or not self.standardise for levels in factors.levels])
         scaling.x_shift[as_given], scaling.x_scale[as_given] = 0, 1
         varied = np.isfinite(scaling.x_scale)

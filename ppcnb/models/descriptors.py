@@ -38,7 +38,7 @@ DESCRIBED_SHARE = 0.7
 def axes_of(factors: Factors, varied: np.ndarray, descriptors: Mapping[Any, Any] | None) -> list[Axis]:
     """An axis for each column that is `varied`, and then a second for each that has descriptors."""
     plain, described = [], []
-    for j in np.flatnonzero(varied):
+    for j in np.flatnonzero(varied).tolist():
         levels, share = factors.levels[j], 1 / varied.sum()
         name = factors.names[j] if factors.names else j
         points = None

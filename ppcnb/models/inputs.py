@@ -84,9 +84,24 @@ def indicators(factors: Factors, codes: Floats) -> tuple[Floats, np.ndarray]:
 FEWEST_REPEATS = 3
 
 
+def _significant(x: Floats) -> Floats:
+    largest = np.abs(x).max(initial=0)
+    is_fine = largest > 1000 * np.ptp(x) or not 1e-20 < largest < 1e30  # as the times of one day are
+    x = np.where(np.abs(x) < 1e-15 * largest, 0, x if is_fine else x.astype(np.float32))
+    exponent = np.floor(np.log10(np.where(x == 0, 1, np.abs(x))) + 1e-6) - (11 if is_fine else 5)
+    return np.rint(x / 10.0**exponent) * 10.0**exponent + 0.0
+
+
 def settings_of(X: Floats) -> Positions:
-    """A number for each row, from 0 in order of appearance. Rows with equal inputs share one."""
-    return pd.DataFrame(X + 0.0).groupby(list(range(X.shape[1])), sort=False).ngroup().to_numpy()
+    """A number for each row, from 0 in order of appearance. Rows with the same setting share one.
+
+    Values are the same if they agree to six digits, which float32 and printed tables keep. In a column that
+    varies only in its later digits, they must agree to twelve.
+    """
+    if not len(X):
+        return np.zeros(0, np.intp)
+    columns = pd.DataFrame(dict(enumerate(map(_significant, X.T))))
+    return columns.groupby(list(columns), sort=False).ngroup().to_numpy()
 
 
 class Settings(NamedTuple):

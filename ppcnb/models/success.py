@@ -88,7 +88,6 @@ class Success:
     """The chance that a run succeeds. X and `descriptors` are as for `BGP`."""
 
     descriptors: Mapping[Any, Any] | None = None
-    domain: AnyArray = None
     seed: int = 0
 
     @own_threads()
@@ -104,7 +103,7 @@ class Success:
         runs, done = codes[rows] / self._scale, outcomes[rows] > 0
         causes = random_causes(self._axes, runs if done.all() else runs[~done], CAUSES, rng)
         causes.margins[0] = -math.inf  # the empty slot
-        filled = 0.4 * max(np.mean(~done), 1e-9)
+        filled = 0.4 * max(float(np.mean(~done)), 1e-9)
         slot = np.append(1 - filled, np.full(CAUSES - 1, filled / CAUSES)), causes.escape(self._axes, runs)
         accidents = (
             ACCIDENT_RATES**0.5 * (1 - 0.9 * ACCIDENT_RATES) ** 3,

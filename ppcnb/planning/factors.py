@@ -6,9 +6,9 @@
 __all__ = ['NUMBERS', 'FIELDS', 'Factor', 'read_factors']
 
 # %% ../../nbs/7_tools/765_factors.ipynb #66f1cbe1
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 
 from ..support.checks import Floats, as_floats
-from ..tables.cells import as_typed, read_number, tidy
-from ..tables.columns import Table
+from ..tables.cells import as_typed, is_gap, match_name, read_number, tidy
+from ..tables.inputs import Input
+from ..tables.reading import Table
 
 # %% ../../nbs/7_tools/765_factors.ipynb #2e57c04b
 @dataclass(frozen=True)
@@ -31,14 +32,13 @@ class Factor:
     step: float | None = None
     total: float | None = None
     mixture: str | None = None
+    unit: str = ""
 
     def __post_init__(self) -> None:
         numbers = [value for value in (self.low, self.high, self.step, self.total) if value is not None]
         as_floats(numbers, f"The range of {self.name!r}")
         problem = ""
-        if any(isinstance(value, str) for value in numbers):
-            problem = "has text in its range. Give numbers"
-        elif self.mixture and self.total is None:
+        if self.mixture and self.total is None:
             problem = f"is in the mixture {self.mixture!r}. Give it that mixture's total"
         elif len(self.levels):
             problem = "has both levels and a range or a total. Give one or the other" if numbers else ""
@@ -75,17 +75,30 @@ def _levels(entry: Any) -> tuple[Any, ...]:
     return tuple(pd.Series(listed, dtype=object).drop_duplicates())
 
 
-def _from_entry(name: str, entry: Any) -> Factor:
+def _from_entry(name: str, entry: Any, decimal: str | None) -> Factor:
     if isinstance(entry, tuple) and not all(isinstance(each, str | bool) for each in entry):
         if len(entry) not in (2, 3):
             raise ValueError(
                 f"The range of {name!r} must be (low, high) or (low, high, step). For levels, give a list."
             )
-        return Factor(name, (), *entry)
+        entry = dict(zip(NUMBERS, entry))
     fields = dict(entry) if isinstance(entry, Mapping) else {"levels": entry}
     if unknown := set(fields) - set(FIELDS):
         raise ValueError(f"The factor {name!r} has {sorted(unknown)}. Its keys may be {', '.join(FIELDS)}.")
-    return Factor(name, _levels(fields.pop("levels", ())), **fields)
+    typed = {key: fields[key] for key in NUMBERS if fields.get(key) is not None}
+    units = [
+        number.unit.strip()
+        for cell in typed.values()
+        if isinstance(cell, str) and (number := read_number(cell))
+    ]
+    source = Input(name, unit=next(filter(None, units), ""), decimal=decimal)
+    try:
+        numbers: dict[str, Any] = {key: source.number(cell) for key, cell in typed.items()}
+    except ValueError as error:
+        raise ValueError(f"The range of {name!r} cannot be read. {error}") from None
+    return Factor(
+        name, _levels(fields.get("levels", ())), **numbers, mixture=fields.get("mixture"), unit=source.unit
+    )
 
 
 def _entries(table: Table) -> dict[str, dict[str, Any]]:
@@ -93,12 +106,13 @@ def _entries(table: Table) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {tidy(cell): {} for cell in named.cells}
     if "" in entries or len(entries) < len(table):
         raise ValueError(f"{table.file}: each row needs a factor's name, and a name may have only one row.")
-    for key in FIELDS:
-        if column := table.find(key):
-            values = table.values(column).tolist() if key in NUMBERS else map(as_typed, column.cells)
-            for entry, value in zip(entries.values(), values):
-                if not (math.isnan(value) if key in NUMBERS else not value):
-                    entry[key] = value
+    for name, column in table.columns.items():
+        if key := match_name(name, FIELDS):
+            for entry, cell in zip(entries.values(), column.cells):
+                if not is_gap(cell):
+                    entry[key] = cell if key in NUMBERS else as_typed(cell)
+        elif close := get_close_matches(name.lower(), FIELDS, n=1, cutoff=0.65):
+            raise ValueError(f"{table.file}: a space has no column {name!r}. Did you mean {close[0]!r}?")
     return entries
 
 
@@ -107,4 +121,5 @@ def read_factors(space: Mapping[str, Any] | Table) -> list[Factor]:
     entries = _entries(space) if isinstance(space, Table) else space
     if not entries:
         raise ValueError("The space has no factors. Give at least one.")
-    return [_from_entry(str(name), entry) for name, entry in entries.items()]
+    decimal = "," if isinstance(space, Table) and space.decimal == "," else None
+    return [_from_entry(str(name), entry, decimal) for name, entry in entries.items()]

@@ -45,7 +45,7 @@ class Region:
         equalities, axes = self.weights[np.equal(*self.limits.T)], list(self.axes.values())
         fitness = [(a.marks is not None, a.step, a.log, -a.span) for a in axes]
         chosen: list[int] = []
-        for j in sorted(np.flatnonzero(equalities.any(axis=0)), key=lambda j: fitness[j]):
+        for j in sorted(np.flatnonzero(equalities.any(axis=0)).tolist(), key=lambda j: fitness[j]):
             if np.linalg.matrix_rank(equalities[:, [*chosen, j]]) > len(chosen):
                 chosen.append(j)
         return chosen
@@ -149,7 +149,7 @@ def _walked(region: Region, places: Floats, moving: np.ndarray, rng: np.random.G
 def spread(region: Region, anchors: Floats, size: int, rng: np.random.Generator) -> Floats:
     """Up to `size` settings, spread evenly over the region."""
     strata = np.tile(np.arange(size), (len(region.axes), 1)).T
-    tied, found = region.weights.any(axis=0), strata[:0] / size
+    tied, found = np.count_nonzero(region.weights, axis=0) > 0, strata[:0] / size
     for _ in range(20):
         box = (rng.permuted(strata, axis=0) + rng.random(strata.shape)) / size
         found = np.vstack([found, box[region.settle(region.at(box))[1]]])[:size]

@@ -68,7 +68,7 @@ def _mixtures(factors: Sequence[Factor]) -> list[Constraint]:
 
 # %% ../../nbs/7_tools/725_spaces.ipynb #68a5b113
 MOST_LISTED = 10_000
-WEIGHING = 0.005  # by this share, a run as it was made may miss an equality, as three times 33.3 misses 100
+WEIGHING = 0.02  # by this share, a run as it was made may miss an equality, as three times 33.3 misses 100
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,8 +29,7 @@ from .page import Section, frame_rows, png, render
 from ..runner.folder import csv_bytes
 from ..support.checks import Floats, as_vector, warn
 from ..support.showing import paragraph
-from ..tables.columns import open_table
-from ..tables.design import complete_values
+from ..tables.reading import Reader
 
 # %% ../../nbs/7_tools/731_rankings.ipynb #fd37f850
 HOW_TO_READ = (
@@ -177,9 +176,11 @@ def read_observed(path: str, y: str | None, **reading: Any) -> Floats:
         if y is not None:
             raise ValueError(f"--y names a column of a table, and {path} is an array. Leave it out.")
         return _observed_array(path)
-    table = open_table(path, **reading)
+    table = Reader(**reading)(path, "--observed", [y] if y else [])
     if y is None and len(table.columns) > 1:
         raise ValueError(
             f"Name the observed values with --y. The columns of {path} are {', '.join(table.columns)}."
         )
-    return complete_values(table, table.column(y or next(iter(table.columns))))
+    values = table.values(column := table.column(y or next(iter(table.columns))))
+    column.refuse(np.isnan(values), "holds no value. Every predicted point needs one.")
+    return values

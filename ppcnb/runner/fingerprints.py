@@ -64,7 +64,7 @@ def _parts(thing: Any, home: str) -> Iterable[Any]:
     if inspect.getattr_static(thing, "__wrapped__", None):  # a static, cached or compiled function
         return [thing.__wrapped__]
     if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):  # its pickle holds its address
-        return [thing.detach().cpu().double().numpy()]
+        return [thing.detach().cpu().double().numpy()]  # type: ignore[union-attr]
     if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
         return str(thing.dtype), thing.shape, hashlib.sha256(thing.tobytes()).digest()
     try:

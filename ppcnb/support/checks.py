@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'SPELLING', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs', 'labelled',
-           'as_nonnegative', 'as_positions', 'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning',
-           'warn', 'noting_warnings', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows',
-           'require_agreement']
+           'as_nonnegative', 'as_positions', 'as_list', 'as_flag', 'as_count', 'as_positive', 'as_choice', 'option',
+           'PPCWarning', 'warn', 'noting_warnings', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown',
+           'probe_rows', 'require_agreement']
 
 # %% ../../nbs/8_internals/801_checks.ipynb #9246ad22
 import numbers
@@ -106,6 +106,11 @@ def as_positions(rows: AnyArray, name: str, length: int) -> Positions:
     return np.where(array < 0, array + length, array)
 
 # %% ../../nbs/8_internals/801_checks.ipynb #7ac9dbe9
+def as_list(values: Any) -> list[Any]:
+    """None, one thing or several, as a list."""
+    return [] if values is None else list(values) if isinstance(values, list | tuple | set) else [values]
+
+
 def as_flag(value: Any, name: str) -> bool:
     """True or False, and not merely something that counts as one, such as "no"."""
     if not isinstance(value, bool | np.bool_):

@@ -22,7 +22,7 @@ from .information import conditioned
 # %% ../../nbs/4_tal/410_hypervolume.ipynb #1cb7cf7b
 def unbeaten(merits: Floats) -> np.ndarray:
     """Marks the rows of `merits` (runs, responses) that no other beats. A row with a gap is left out."""
-    marks = np.isfinite(merits).all(axis=1)
+    marks = np.isfinite(merits.sum(axis=1))
     for k, row in enumerate(merits):
         if marks[k]:
             marks &= (merits > row).any(axis=1) | (merits == row).all(axis=1)
