@@ -1,24 +1,26 @@
-"""Replays ten laboratory campaigns with ppcnb, BayBE and random picks. Resumable.
+"""Replays laboratory campaigns with ppcnb, BayBE and random picks: ten with one response, three with several.
 
 python benchmarks/campaigns.py LAB_FOLDER OUT [--methods ppcnb,baybe] [--tables agnp,p3ht] [--seeds 20]
 
-BayBE needs `pip install baybe==0.15.0`.
+It resumes where it stopped. BayBE needs `pip install baybe==0.15.0`.
 """
 
+import argparse
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from itertools import product
 from unittest import mock
 
+import fronts
 import lab
 import numpy as np
 import pandas as pd
 from studying import carry_out, options
 
 import ppcnb
-from ppcnb.planning import picks
+from ppcnb.planning import search
 from ppcnb.runner.tasks import Result, Task
-from ppcnb.tal.optimisation import without_correlations
+from ppcnb.tal.thompson import without_correlations
 
 BATCH, ROUNDS = 5, 9
 Picker = Callable[[list[int], int], list[int]]  # the rows measured so far and the round give the next rows
@@ -58,13 +60,24 @@ def ours(table: pd.DataFrame, goal: str, seed: int, **keywords: object) -> Picke
 
 def erased(table: pd.DataFrame, goal: str, seed: int) -> Picker:
     """The same means and variances, but each pick is blind to its correlation with the others."""
-    usual, improve = ours(table, goal, seed), picks.improve
+    usual, gains = ours(table, goal, seed), search.expected_gains
+
+    def blind_gains(ps, *rest):
+        return gains([*map(without_correlations, ps)], *rest)
 
     def pick(measured: list[int], done: int) -> list[int]:
-        with mock.patch.object(picks, "improve", lambda p, *rest: improve(without_correlations(p), *rest)):
+        with mock.patch.object(search, "expected_gains", blind_gains):
             return usual(measured, done)
 
     return pick
+
+
+def described_by_noise(table: pd.DataFrame, goal: str, seed: int, descriptors: dict) -> Picker:
+    """Descriptors of the same shapes that say nothing."""
+    rng, noise = np.random.default_rng([seed, 2]), {}
+    for name, own in descriptors.items():
+        noise[name] = pd.DataFrame(rng.normal(size=own.shape), own.index)
+    return ours(table, goal, seed, descriptors=noise)
 
 
 METHODS = {
@@ -72,16 +85,16 @@ METHODS = {
     "baybe": baybe,
     "ppcnb": ours,
     "erased": erased,
-    "thompson": partial(ours, model="gp", strategy="thompson"),
 }
+WITH_DESCRIPTORS = {"described": ours, "noise": described_by_noise}
 
 
-def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:
+def replay(seed: int, dataset: str, method: str, table: pd.DataFrame, **descriptors: dict) -> Result:
     """One campaign. Every method gets the same five starts for a seed."""
     goal = lab.SOURCES[dataset].goal
     merit = table.y.to_numpy() * (1 if goal == "max" else -1)
     measured = list(np.random.default_rng(seed).choice(len(table), BATCH, replace=False))
-    pick, rows = METHODS[method](table, goal, seed), []
+    pick, rows = (METHODS | WITH_DESCRIPTORS)[method](table, goal, seed, **descriptors), []
     for done in range(1, ROUNDS + 1):
         started = time.process_time()
         measured += pick(measured, done)
@@ -94,13 +107,17 @@ def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:
     return Result({"campaigns": rows})
 
 
+def tasks(given: argparse.Namespace) -> Iterator[Task]:
+    tables = {name: lab.settings(given.folder, name) for name in given.tables if name in lab.SOURCES}
+    described = {name: lab.descriptors(given.folder, name) for name in tables}
+    for seed, name, method in product(range(1, given.seeds + 1), tables, given.methods):
+        data = {"table": tables[name]}
+        if method in WITH_DESCRIPTORS:
+            data["descriptors"] = described[name]
+        if data.get("descriptors", True):
+            yield Task(f"{name}-{method}", seed, replay, {"dataset": name, "method": method}, data)
+
+
 if __name__ == "__main__":
-    given = options(__doc__, 20, methods=METHODS, tables=lab.SOURCES)
-    tables = {name: lab.settings(given.folder, name) for name in given.tables}
-    tasks = [
-        Task(f"{name}-{method}", seed, replay, {"dataset": name, "method": method}, {"table": table})
-        for seed in range(1, given.seeds + 1)
-        for name, table in tables.items()
-        for method in given.methods
-    ]
-    carry_out("campaigns", tasks, given)
+    given = options(__doc__, 20, methods=METHODS | WITH_DESCRIPTORS, tables=lab.SOURCES | fronts.TABLES)
+    carry_out("campaigns", [*tasks(given), *fronts.tasks(given)], given)

@@ -1,9 +1,4 @@
-"""Replays three laboratory campaigns that have several responses, and scores the front found. Resumable.
-
-python benchmarks/fronts.py LAB_FOLDER OUT [--methods ppcnb,baybe] [--tables lipids] [--seeds 20]
-
-BayBE needs `pip install baybe==0.15.0`, and runs only the first six seeds.
-"""
+"""Three laboratory campaigns with several responses, for `campaigns.py`. BayBE takes six seeds."""
 
 import argparse
 import hashlib
@@ -14,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from studying import carry_out, options
 
 import ppcnb
 from ppcnb.runner.tasks import Result, Task
@@ -133,8 +127,3 @@ def tasks(given: argparse.Namespace) -> list[Task]:
         for method in given.methods
         if method in METHODS and (method != "baybe" or seed <= BAYBE_SEEDS)
     ]
-
-
-if __name__ == "__main__":
-    given = options(__doc__, 20, methods=METHODS, tables=TABLES)
-    carry_out("fronts", tasks(given), given)

@@ -48,3 +48,21 @@ def settings(folder: Path, name: str) -> pd.DataFrame:
     y = rows.pop(source.response).rename("y")
     rows.columns = [f"factor {k}" for k in range(rows.shape[1])]
     return y.groupby([rows[factor] for factor in rows], sort=False).mean().reset_index()
+
+
+# For each factor in order: its file in the folder `descriptors`, and the column there that names its levels.
+DESCRIBED = {
+    "arylation": [(f"arylation_{each}", f"{each}_file_name") for each in ("base", "ligand", "solvent")],
+    "suzuki": [
+        (f"suzuki_{each}", f"{each}_SMILES")
+        for each in ("electrophile", "nucleophile", "ligand", "base", "solvent")
+    ],
+}
+
+
+def descriptors(folder: Path, name: str) -> dict[str, pd.DataFrame]:
+    """The published descriptors of a table's reagents, if it has any."""
+    return {
+        f"factor {k}": pd.read_csv(folder / "descriptors" / f"{file}.csv", index_col=names)
+        for k, (file, names) in enumerate(DESCRIBED.get(name, []))
+    }

@@ -162,18 +162,18 @@ def test_the_toy_study_scores_every_variant(tmp_path, results):
 
 
 def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
-    with pytest.raises(ValueError, match="ships no xll results.*ppcnb run xll"):
+    with pytest.raises(ValueError, match="ships no xll results"):
         load_results("xll")
     ship(without(xll_run, tmp_path / "a", "*-1"), results)
     ship(without(xll_run, tmp_path / "b", "*-2"), results)
-    assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8)
+    assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8, check_like=True)
     ship(xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
     assert_frame_equal(load_results("leaderboard_xll"), load_results("xll"))
     board = load_results("leaderboard").set_index(["model", "seed"]).xll
     assert_allclose(board["gp"], xll_run.tables["xll"].query("model == 'gp'").groupby("seed").xll.mean())
 
-    load_results("xll").assign(budget="paper").to_csv(results / "xll.csv", index=False)
+    load_results("scores").assign(budget="paper").to_csv(results / "scores.csv", index=False)
     with pytest.raises(ValueError, match="another budget"):
         ship(tmp_path / "a" / "copy", results)
 

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from ppcnb.experiments.board import by_split
-from ppcnb.experiments.protocol import RESULTS, read_shipped
+from ppcnb.experiments.protocol import RESULTS, VIEWS, read_shipped
 from ppcnb.experiments.summaries import complete
 from ppcnb.experiments.tal_study import ACQUISITIONS
 from ppcnb.models.registry import PAPER_MODELS
@@ -30,6 +30,10 @@ COMMANDS = {
     "leaderboard": [
         f"ppcnb run xll --out DIR --models {','.join(PAPER_MODELS)},laplace,bgp,blind,committee",
         "ppcnb run benchmark --out DIR2 --models committee --no-validation",
+    ],
+    "ranking": [
+        "python benchmarks/ranking_fits.py FOLDER FITS",
+        "python benchmarks/ranking.py FOLDER DIR --fits FITS",
     ],
     "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
     "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
@@ -44,10 +48,20 @@ def merged_tasks(study: str, new: pd.DataFrame, results: Path) -> pd.DataFrame:
     return tasks.drop_duplicates("task", keep="last").sort_values(["kind", "seed"])
 
 
+def _with_view(name: str, study: str, rows: pd.DataFrame, results: Path) -> pd.DataFrame:
+    """The long table of scores, with one of its views replaced."""
+    rows, scores = rows.assign(study=study), read_shipped("scores", results)
+    if scores is None:
+        return rows.reindex(columns=list(dict.fromkeys(["study", *rows, "reference"])))
+    return pd.concat([scores[~scores.eval(VIEWS[name])], rows]).sort_values("study", kind="stable")
+
+
 def write(study: str, tables: Mapping[str, pd.DataFrame], commands: list[str], results: Path) -> None:
     digits = "%.6g" if study == "toy" else "%.9g"  # by far the largest table
     results.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
+        if name in VIEWS:
+            name, table = "scores", _with_view(name, study, table, results)
         with atomic_write(results / f"{name}.csv") as file:
             file.write(table.to_csv(index=False, float_format=digits).encode())
     write_json(results / f"{study}.json", {"commands": commands})

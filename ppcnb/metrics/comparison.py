@@ -26,7 +26,15 @@ from ppcnb.metrics.cross_normalised import (
     marginal_log_likelihood,
     rmse,
 )
-from .judge import ROUNDING, Source, batches_without_copies, choose_judge, marginals, originals
+from ppcnb.metrics.judge import (
+    ROUNDING,
+    Source,
+    batches_without_copies,
+    choose_judge,
+    first_of_each,
+    marginals,
+    originals,
+)
 from .judged_errors import FreeScores, JudgedScore
 from .standard_errors import PairedErrors, correlation_blocks
 from ..predictive import Predictive
@@ -298,11 +306,13 @@ def compare(
     judge = list(fixed)[choose_judge(panel, y)]
     original = originals(sources.values(), fixed[judge], y)
     if (n_distinct := len(np.unique(original))) == len(y):
-        members = np.vstack([reference.batches for reference in panel])
-        blocks = blocks.reshape(len(models), *members.shape, -1)
+        own = [reference.batches for reference in panel]
+        members = np.vstack([own[k] for k in first_of_each(own)])
+        blocks = blocks[:, first_of_each(own)].reshape(len(models), *members.shape, -1)
     else:
         choose = partial(choose_batches, size=min(batch_size, n_distinct), rule=batches, seed=seed)
-        members = np.vstack([batches_without_copies(each, original, choose) for each in sources.values()])
+        own = [batches_without_copies(each, original, choose) for each in sources.values()]
+        members = np.vstack([own[k] for k in first_of_each(own)])
         blocks = np.array([batch_correlations(p, members, name) for name, p in predictions.items()])
     judged = JudgedScore(models, panel, FreeScores(blocks, members), np.argsort(y, kind="stable"), seed)
 

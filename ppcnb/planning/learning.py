@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .belief import Belief
+from .belief import CAUTION, Belief
 from .first_design import first_design
 from .sheet import Sheet
 from ..predictive import Predictive
@@ -70,12 +70,12 @@ class Learn:
         return ps, np.array(allowed)
 
     def promise(self, belief: Belief, X: Floats) -> Floats:
-        return belief.chance(X) * np.sum([p.var for p in self._predict(belief, X, X[:0])[0]], axis=0)
+        return belief.chance(X, CAUTION) * np.sum([p.var for p in self._predict(belief, X, X[:0])[0]], axis=0)
 
     def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:
         """A function that fills a batch with rows of X."""
         targets = self.targets[sample_of(len(self.targets), MOST_PAIRS // len(X), seed)]
-        (ps, allowed), chance = self._predict(belief, X, targets), belief.chance(X)
+        (ps, allowed), chance = self._predict(belief, X, targets), belief.chance(X, CAUTION)
         places = len(X) + np.arange(len(targets))
         return lambda batch: batch.fill(information_gains(ps, batch, places, allowed), chance)
 

@@ -59,11 +59,13 @@ def outlook(search: Search, belief: Belief, X: Floats) -> Outlook:
 # %% ../../nbs/7_tools/775_outlook.ipynb #4354a015
 def recommend(sheet: Sheet, belief: Belief, search: Search, seed: int = 0) -> Floats | None:
     search, X = replace(search, strategy="mean"), sheet.runs.X[sheet.could_win]
+    chances = np.ones(len(X))
     if sheet.candidates:
-        X = np.vstack([X, pick(sheet, belief, search, Size(q=1), seed).chosen.X])
-    if not len(X) or not len(X := X[belief.chance(X) >= 0.5]):
+        favourite = pick(sheet, belief, search, Size(q=1), seed).chosen.X
+        X, chances = np.vstack([X, favourite]), np.append(chances, belief.chance(favourite))
+    if not (is_likely := chances > 0.5).any():
         return None
-    return X[first_best(search.promise(belief, X))]
+    return X[first_best(search.gains(belief, X) * chances * is_likely)]
 
 # %% ../../nbs/7_tools/775_outlook.ipynb #0723813a
 def percent(chance: float) -> str:

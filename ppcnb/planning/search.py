@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .belief import Belief
+from .belief import CAUTION, Belief
 from .learning import Chooser
 from .runs import Response, read_range
 from .surrogates import Surrogate
@@ -98,16 +98,20 @@ class Search:
         front = Front.of(aims, results, self.could_win & (self.strategy != "mean"))
         return [model.predict(X) for model in models.values()], front
 
-    def promise(self, belief: Belief, X: Floats) -> Floats:
+    def gains(self, belief: Belief, X: Floats) -> Floats:
+        """What a run at each row is expected to gain, if it counts."""
         ps, front = self._predict(belief, X)
-        return belief.chance(X) * front.gain(np.array([p.mean for p in ps]), np.array([p.std for p in ps]))
+        return front.gain(np.array([p.mean for p in ps]), np.array([p.std for p in ps]))
+
+    def promise(self, belief: Belief, X: Floats) -> Floats:
+        return belief.chance(X, CAUTION) * self.gains(belief, X)
 
     def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:
         """A function that fills a batch with rows of X."""
         if self.strategy == "mean":
             promise = self.promise(belief, X)
             return lambda batch: batch.fill(itertools.repeat(promise[batch.pool] * batch.costs))
-        (ps, front), chance = self._predict(belief, X), belief.chance(X)
+        (ps, front), chance = self._predict(belief, X), belief.chance(X, CAUTION)
         if self.strategy == "improvement":
             return lambda batch: batch.fill(expected_gains(ps, batch, front, chance, OPTIMISM), chance)
         (p,), (aim,) = ps, front.aims

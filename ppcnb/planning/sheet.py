@@ -29,7 +29,7 @@ from .sources import Sources, declare, needs_candidates
 from .spaces import Space, make_space
 from ..support.checks import Floats, as_list, option, warn
 from ..tables.cells import match_name
-from ..tables.columns import gathering, named_like_id
+from ..tables.columns import gathering, named_like_id, stop_if_objected
 from ..tables.design import Declared, learn_inputs
 from ..tables.inputs import Input, encode, point_out_surprises
 from ..tables.layout import list_rows
@@ -174,22 +174,12 @@ def read(
     allowed = np.concatenate([keeps(table, rules.exact, inputs) for table in runs.tables])
     if region:
         allowed &= check_runs_in_space(region, inputs, runs)
-    notes = [
-        predicting([responses[name].source for name in y], inputs),
-        *notes,
-        *_notes(runs, responses, reasons),
-    ]
 
     candidates = None
     if offered:
         candidates = _candidates(offered, inputs, runs, y[0], rules, replicates=replicates, id=id, cost=cost)
         notes += [*(region.notes if region else ()), *candidates.notes]
-        known = [
-            *(source.name for source in inputs),
-            *roles,
-            *reasons,
-            *(n for c in rules.exact for n in c.weights),
-        ]
+        known = [*{*sources.input_names(), *roles, *(name for each in rules.exact for name in each.weights)}]
         if unused := [
             name for name in offered.columns if not match_name(name, known) and not named_like_id(name)
         ]:
@@ -198,6 +188,12 @@ def read(
                 "cannot use it."
             )
 
+    stop_if_objected()
+    notes = [
+        predicting([responses[name].source for name in y], inputs),
+        *_notes(runs, responses, reasons),
+        *notes,
+    ]
     roles |= {name: f"none: it {reason}" for name, reason in reasons.items()}
     sheet = Sheet(
         y, inputs, runs, responses, allowed, candidates, region, None, numbers_of, roles, notes, reader

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..support.checks import Floats, option, warn
 from .cells import FAILED, PENDING, read_state
-from .columns import gathering
+from .columns import gathering, stop_if_objected
 from .design import Declared, learn_inputs, read_like
 from .inputs import Input, encode
 from .layout import list_rows
@@ -104,15 +104,17 @@ def read_measurements(
     declared = Declared([y, *aside, *our_columns(table).values()], text, numbers)
     response, values = outcomes([table], y, declared)
     done = table.take(np.isfinite(values))
+    require_results(table.file, y, values, minimum)
+    inputs, reasons = learn_inputs(list(table.columns), [done], None, declared)
+    design = Design(inputs, encode(done, inputs), values[np.isfinite(values)])
+    stop_if_objected()
     if others := [row for row, value in zip(table.rows, values) if np.isnan(value)]:
         warn(
             f"{table.file}: {len(others):,} of {len(table):,} rows have no {y!r} and are left out: "
             f"{list_rows(others)}."
         )
-    require_results(table.file, y, values, minimum)
-    inputs, reasons = learn_inputs(list(table.columns), [done], None, declared)
     notes = [
         predicting([response], inputs),
         *(f"{name!r} {why}, so it is no input." for name, why in reasons.items()),
     ]
-    return Design(inputs, encode(done, inputs), values[np.isfinite(values)]), notes
+    return design, notes
