@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from command_line import cli, with_column
 
-from ppcnb.planning import contest
+from ppcnb.planning import factories
 
 pytestmark = pytest.mark.usefixtures("tables")
 
@@ -29,7 +29,7 @@ def test_repeated_readings_do_not_flatter_a_model(option):
 
 
 def test_most_rows_train_and_svgp_takes_over(made, monkeypatch):
-    monkeypatch.setattr(contest, "EXACT_GP_ROWS", 9)
+    monkeypatch.setattr(factories, "EXACT_GP_ROWS", 9)
     result = cli(f"{COMPARE} --models gp --json")
     assert "10 training, 0 validation and 5 test rows" in result.stderr
     assert json.loads(result.stdout)[0]["model"] == "svgp"

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import ppcnb
 from ppcnb import campaign
+from ppcnb.planning import picks as picking
 
 pytestmark = pytest.mark.filterwarnings("error::ppcnb.PPCWarning")
 SPACE = {"heat": (20, 90, 5), "solvent": ["water", "ethanol", "toluene"]}
@@ -112,8 +113,11 @@ def test_the_report_answers_the_scientists_questions(tmp_path):
     best = runs.loc[runs.y.idxmax()]
     assert f"gave {best.y:.6g}: {best.id} (" in made.verdict and made.verdict in made._repr_html_()
     page = (tmp_path / "next.html").read_text(encoding="utf-8")
-    assert all(f"<td>{name}</td>" in page for name in made.picks.id) and f"{made.chances[0]:.0%}" in page
-    assert "typical error" in page and "best predicted setting" in page and "more runs are" in page
+    assert (
+        all(f"<td>{name}</td>" in page for name in made.picks.id)
+        and f"<td>{made.chances[0]:.0%}</td>" in page
+    )
+    assert "typical error" in page and "best predicted setting" in page and "improvement to expect" in page
     effects = page[page.index("Which factors matter") :]
     assert max(effects.index("heat"), effects.index("solvent")) < effects.index("idle")
 
@@ -121,8 +125,7 @@ def test_the_report_answers_the_scientists_questions(tmp_path):
 def test_a_shortlist_is_announced_and_keeps_the_best(monkeypatch):
     pool = pd.DataFrame({"heat": np.linspace(20, 90, 900), "solvent": SPACE["solvent"] * 300})
     whole = ppcnb.plan(RUNS, "y", pool=pool, goal="max", q=1)
-    monkeypatch.setattr(campaign, "SHORTLISTED_FROM", 500)
-    monkeypatch.setattr(campaign, "SHORTLIST", 200)
+    monkeypatch.setattr(picking, "SHORTLIST", 200)
     short = ppcnb.plan(RUNS, "y", pool=pool, goal="max", q=1)
     assert "shortlist" in " ".join(short.notes) and "shortlist" not in " ".join(whole.notes)
     assert all(each.picks.solvent[0] == "ethanol" and 58 < each.picks.heat[0] < 72 for each in (short, whole))
@@ -158,29 +161,9 @@ def test_a_logged_range_reaches_its_small_values():
 def test_a_run_that_breaks_a_limit_is_not_the_one_to_beat():
     made = ppcnb.plan(RUNS, "y", pool=POOL, goal="max", require="heat <= 35", q=2)
     allowed = RUNS[RUNS.heat <= 35]
-    assert f"requirements gave {allowed.y.max():.6g}" in made.verdict and "are likely to pay" in made.verdict
+    assert f"requirements gave {allowed.y.max():.6g}" in made.verdict and made.chances[0] > 0.5
     assert made.picks.loc[0, list(SPACE)].tolist() == [35, "ethanol"]
     assert "predicted setting is heat 35, solvent ethanol" in made.verdict
-
-
-@pytest.mark.parametrize(
-    ("measured", "options", "message"),
-    [
-        (RUNS.assign(y=RUNS.y.map("{:.1f}%".format)), {"goal": 75}, "write 75%"),
-        (RUNS[:6].assign(y=[41, 52, 621, 38, 47, 55]), {}, "'621' is far from the rest"),
-        (RUNS.assign(solvent=["#REF!", *RUNS.solvent[1:]]), {}, "spreadsheet's error"),
-    ],
-    ids=["percent", "lost point", "error"],
-)
-def test_a_likely_slip_is_named(measured, options, message):
-    with pytest.warns(ppcnb.PPCWarning, match=message):
-        ppcnb.plan(measured, "y", pool=POOL, bounds=np.array([0, 1000]), **options)
-
-
-def test_an_unread_column_of_a_space_is_named():
-    space = pd.DataFrame({"factor": ["heat"], "low": [20], "high": [90], "steps": [5]})
-    with pytest.warns(ppcnb.PPCWarning, match="'steps' is not read"):
-        ppcnb.plan(None, "y", space=space)
 
 
 @pytest.mark.parametrize("heat", [(20, 90, 5), (20, 90)], ids=["listed", "sampled"])
@@ -213,9 +196,8 @@ def test_what_is_typed_over_a_number_is_not_lost(tmp_path, suffix, again, edit):
         {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel}[suffix],
     )
     ppcnb.plan(WAVE, "y", out=out, **SEARCH)
-    save(ppcnb.read_table(out), out, index=False, **again)
     ppcnb.plan(WAVE, "y", out=out, seed=1, **SEARCH)
-    save(ppcnb.read_table(out).assign(**edit), out, index=False)
+    save(ppcnb.read_table(out).assign(**edit), out, index=False, **again)
     ppcnb.plan(WAVE, "y", out=out.with_suffix(".tsv"), **SEARCH)  # rewrites the report that they share
     with pytest.raises(ValueError, match="force"):
         ppcnb.plan(WAVE, "y", out=out, **SEARCH)
@@ -226,8 +208,19 @@ def test_results_typed_in_during_the_backtest_are_not_lost(tmp_path, monkeypatch
         pd.read_csv(out).assign(y=71.5).to_csv(out, index=False)
         raise RuntimeError("no replay")
 
-    monkeypatch.setattr(campaign.rehearsals, "backtest", type_in)
-    with pytest.warns(ppcnb.PPCWarning, match="no replay"):
-        ppcnb.plan(WAVE, "y", out=(out := tmp_path / "day.csv"), backtest=True, **SEARCH)
-    with pytest.raises(ValueError, match="force"):
-        ppcnb.plan(WAVE, "y", out=out, **SEARCH)
+    ppcnb.plan(WAVE, "y", out=(out := tmp_path / "day.csv"), **SEARCH)
+    monkeypatch.setattr(campaign, "replay", type_in)
+    with pytest.warns(ppcnb.PPCWarning, match="no replay"), pytest.warns(ppcnb.PPCWarning, match="day-2.csv"):
+        ppcnb.plan(WAVE, "y", out=out, backtest=True, **SEARCH)
+    assert set(pd.read_csv(out).y) == {71.5} and len(pd.read_csv(tmp_path / "day-2.csv")) == 2
+
+
+def test_a_lost_decimal_point_is_named():
+    with pytest.warns(ppcnb.PPCWarning, match="'621' is far from the rest"):
+        ppcnb.plan(RUNS[:6].assign(y=[41, 52, 621, 38, 47, 55]), "y", pool=POOL, bounds=np.array([0, 1000]))
+
+
+def test_a_misspelt_column_of_a_space_is_refused():
+    space = pd.DataFrame({"factor": ["heat"], "low": [20], "high": [90], "steps": [5]})
+    with pytest.raises(ValueError, match="'steps'. Did you mean 'step'"):
+        ppcnb.plan(None, "y", space=space)

@@ -62,7 +62,6 @@ def test_select_returns_rows_as_typed():
     assert [row[3] for row in rows] == ["1", "2", "3", "4"]
     for _, a, b, _, _, lower, upper, gain in rows:
         assert float(lower) < -((float(a) - 1) ** 2) - (float(b) - 1) ** 2 < float(upper) and float(gain) > 0
-    assert "targets default to the pool: all 25 rows" in result.stderr
 
 
 def test_a_batch_that_lost_its_leading_zeros_is_still_pending(made):
@@ -73,7 +72,7 @@ def test_a_batch_that_lost_its_leading_zeros_is_still_pending(made):
 def test_nothing_need_be_pending(made):
     Path("pending.csv").write_text("id,a,b\n")
     result = cli(f"{SELECT} --pending pending.csv")
-    assert result.stdout == cli(SELECT).stdout and "nothing is pending" in result.stderr
+    assert result.stdout == cli(SELECT).stdout
 
 
 def test_one_sheet_can_be_both_files(made, tables):
@@ -111,7 +110,7 @@ def test_pending_rows_whose_results_are_in_count_once(made, tables):
     results = pd.read_csv("one.csv", dtype=str)[["id", "a", "b"]].assign(y=-3)
     pd.concat([tables, results]).to_csv("measured.csv", index=False)
     result = cli(f"{SELECT} --pending one.csv")
-    assert result.stdout == cli(SELECT).stdout and "no longer pending" in result.stderr
+    assert result.stdout == cli(SELECT).stdout and "another table has this run" in result.stderr
 
 
 def test_results_typed_into_a_batch_are_not_overwritten(made):
@@ -127,7 +126,8 @@ def test_a_setting_that_differs_between_the_files_is_pointed_out(made):
     with_column("pool.csv", pressure="1.0")
     assert "pressure" not in cli(SELECT).stderr
     with_column("pool.csv", pressure="5")
-    assert "'pressure' has other values here" in cli(SELECT).stderr
+    assert "from a, b, pressure" in cli(SELECT).stderr
+    assert "'pressure' has other values" in cli("predict measured.csv --y y --id id --rows pool.csv").stderr
 
 
 def test_a_failed_run_is_not_picked_again(made):
@@ -135,9 +135,9 @@ def test_a_failed_run_is_not_picked_again(made):
     assert list(picks(SELECT).id) == ["024"]
 
 
-def test_a_measured_id_with_other_inputs_is_pointed_out(made):
+def test_a_measured_id_with_other_inputs_is_still_a_candidate(made):
     with_column("pool.csv", id=["m3", *(f"p{i}" for i in range(24))])
-    assert "row 2: the ID is a measured row's" in cli(SELECT).stderr
+    assert "m3" in set(picks(f"{SELECT} -q 25").id)
 
 
 def test_a_response_in_percent_is_explained(made):

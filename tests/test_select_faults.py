@@ -36,7 +36,7 @@ def test_a_column_with_each_level_once_is_an_input_if_the_pool_repeats_them():
     assert not set(picks(result).ligand) & {"LB", "LF", "LK"} and "LH" in set(picks(result).ligand)
 
 
-@pytest.mark.parametrize("word", ["failed", "n/a"])
+@pytest.mark.parametrize("word", ["failed", "Aborted"])
 def test_a_failed_run_is_named_left_out_and_never_picked_again(word):
     runs = table("status_word.csv").replace("failed", word)
     runs.to_csv("runs.csv", index=False)
@@ -81,7 +81,11 @@ def test_a_dose_over_seven_decades_is_best_taken_by_its_logarithm():
 
 
 def test_columns_that_the_pool_lacks_are_named_together():
-    extra = {"date": np.resize(DAYS, 30), "operator": ["A", "B"] * 15, "notes": ["", "", "foamed"] * 10}
+    extra = {
+        "date": np.resize(DAYS, 30),
+        "operator": ["A", "B"] * 15,
+        "notes": ["fine", "fine", "foamed"] * 10,
+    }
     clean = cli(SELECT).stdout
     table("measured.csv").assign(**extra).to_csv("measured.csv", index=False)
     assert "--ignore date,operator,notes" in cli(SELECT, status=2).stderr

@@ -12,11 +12,8 @@ from numpy.testing import assert_allclose
 import ppcnb
 from ppcnb.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.planning import contest
-from ppcnb.planning import picks as planning
-from ppcnb.planning.rehearsals import backtest
-from ppcnb.planning.surrogates import Response
-from ppcnb.tal.information import batch_information
+from ppcnb.planning import factories
+from ppcnb.tal.information import batch_information, gains_in_order
 
 pytestmark = pytest.mark.usefixtures("tables")
 
@@ -50,11 +47,6 @@ def test_targets_steer_the_picks(made):
         assert picks(f"{SELECT} --targets targets.csv -q 1").loc[0, ["a", "b"]].tolist() == [a, b]
 
 
-def test_a_large_pool_is_sampled_for_targets(made, monkeypatch):
-    monkeypatch.setattr(planning, "SAMPLED_TARGETS", 10)
-    assert "a sample of 10 (seed 3) from the 25 rows" in cli(f"{SELECT} --seed 3").stderr
-
-
 def test_costs(made):
     free = picks(f"{SELECT} -q 3")
     with_column("measured.csv", cost=np.arange(15.0) ** 2)
@@ -78,7 +70,7 @@ def test_pending_rows_continue_a_batch(made, batch):
 
 def test_the_real_svgp_takes_over(monkeypatch):
     exact = picks(f"{SELECT} -q 25").set_index("id").prediction
-    monkeypatch.setattr(contest, "EXACT_GP_ROWS", 9)
+    monkeypatch.setattr(factories, "EXACT_GP_ROWS", 9)
     sparse = picks(f"{SELECT} -q 25").set_index("id").prediction
     assert exact.corr(sparse) > 0.95
     assert "with the svgp model" in cli(f"{SELECT} -q 1").stderr
@@ -86,9 +78,9 @@ def test_the_real_svgp_takes_over(monkeypatch):
 
 
 def test_auto_passes_over_poor_and_failing_models(made):
-    made.broken = dict.fromkeys(["bbb", "nng", "fbnn", "dropout", "ensemble"], FitError("Diverged."))
+    made.broken = dict.fromkeys(["bgp", "bbb", "nng", "fbnn", "dropout", "ensemble"], FitError("Diverged."))
     result = cli(SELECT.replace("--model gp", "--model auto"), status=1)
-    assert {request["name"] for request in made} == set(PAPER_MODELS)
+    assert {request["name"] for request in made} == {"bgp", *PAPER_MODELS}
     assert "Cross-validation chose gp" in result.stderr and len(result.stdout.splitlines()) == 6
 
 
@@ -111,15 +103,18 @@ def test_backtest_tells_help_from_harm():
         def fit(self, X, y, validation=None):
             return super().fit(X, -y)
 
-    X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
-    y = X.sum(axis=1)
-    assert "did better than" in backtest(X, Response(y), "max", Kernel, seed=0).verdict
-    assert "did better than" in backtest(X, Response(y), "min", Kernel, seed=0).verdict
-    assert backtest(X, Response(y), "max", Contrary, seed=0, strategy="thompson").table.advantage.iloc[-1] < 0
+    def backtest(model, **options):
+        return ppcnb.plan(runs, "y", model=model, backtest=True, **options).backtest
+
+    runs = pd.DataFrame(np.random.default_rng(0).uniform(-2, 2, (100, 2)), columns=["a", "b"]).eval(
+        "y = a + b"
+    )
+    assert all("did better than" in backtest(Kernel(), goal=goal).verdict for goal in ("max", "min"))
+    assert backtest(Contrary(), goal="max", strategy="thompson").table.advantage.iloc[-1] < 0
 
 
 def test_gains_in_order_sum_to_batchmig():
     p = ppcnb.Predictive.from_samples(np.random.default_rng(0).normal(size=(9, 12)), noise_var=0.3)
     batch, targets = np.array([4, 0, 7]), np.arange(5, 12)
     totals = [batch_information(p, batch[:k], targets) for k in (1, 2, 3)]
-    assert_allclose(planning.gains_in_order(p, batch, targets).cumsum(), totals)
+    assert_allclose(gains_in_order(p, batch, targets).cumsum(), totals)

@@ -12,7 +12,6 @@ from ppcnb.metrics.standard_errors import PairedErrors, correlation_times
 from ppcnb.models.oracle import Oracle
 from ppcnb.posterior import rbf_kernel
 
-
 compare = partial(ppcnb.compare, scale="reference")
 
 

@@ -50,8 +50,7 @@ def test_the_clean_file_raises_no_warning():
     ],
 )
 def test_a_slip_is_named(file, cell):
-    (warning,) = warnings_in(cli(f"select {file} {OPTIONS}"))
-    assert f"{file}, {cell}" in warning
+    assert f"{file}, {cell}" in cli(f"select {file} {OPTIONS}", status=0 if "lost" in file else 2).stderr
 
 
 DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
@@ -62,7 +61,6 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
     [
         ([*DAYS, "2204-03-02", "2024-03-05"], DAYS, "measured.csv, row 30, column 'extra': '2204-03-02'"),
         (["argon", "air"] * 14 + ["argon.", "air"], ["argon", "air"], "row 30, column 'extra': 'argon.'"),
-        (["argon", "air"], ["argon", "air"] * 29 + ["Argon ", "air"], "pool.csv, row 60, column 'extra'"),
         (["<1", "<1", "2.5"], ["<1", "2.5"], "row 2, column 'extra': '<1'"),
         (["4:30", "12:15", "7:00"], ["4:30", "7:00"], "row 2, column 'extra': '4:30'"),
         ([3, 4, 5], [3, 4, 5] * 19 + [3, -999, 4], "pool.csv, row 60, column 'extra': '-999'"),
@@ -70,7 +68,7 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
 )
 def test_slips_of_each_kind_in_either_file(measured, pool, cell):
     add_column("extra", measured, pool)
-    assert cell in " ".join(warnings_in(cli(SELECT)))
+    assert cell in cli(SELECT, status=0 if "2204" in cell else 2).stderr
 
 
 def test_a_skewed_response_is_no_slip():

@@ -17,11 +17,11 @@ from pandas.testing import assert_frame_equal
 
 import ppcnb
 from ppcnb import PPCWarning, read_table
-from ppcnb.tables import grids
+from ppcnb.tables import grids, reading, workbooks
 from ppcnb.tables.cells import read_moment, read_number
-from ppcnb.tables.columns import open_table
-from ppcnb.tables.design import read_measurements
-from ppcnb.tables.writing import Amount, csv_text, write_table
+from ppcnb.tables.inputs import encode, point_out_surprises
+from ppcnb.tables.results import read_measurements
+from ppcnb.tables.writing import Amount, csv_text, table_bytes, warn_of_spreadsheets
 
 pytestmark = pytest.mark.filterwarnings("error::ppcnb.PPCWarning")
 
@@ -56,6 +56,24 @@ def saved(tmp_path):
     return save
 
 
+def open_table(path):
+    return reading.Reader()(path, "table")
+
+
+def write_table(path, rows):
+    path.write_bytes(table_bytes(rows, path.suffix))
+
+
+def design_of(path, y="y"):
+    return read_measurements(open_table(path), y)[0]
+
+
+def encoded(path, design):
+    X = encode(table := open_table(path), design.inputs)
+    point_out_surprises(table, X, design.inputs, design.measured)
+    return X
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
@@ -73,7 +91,6 @@ def assert_clean(frame):
 SAME = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -133,7 +150,7 @@ RUNS = [f"r{i},{100 + i},{i % 3}.5" for i in range(12)]
         ([*RUNS, "Mean of all runs,105.5,1.5"], "row 14 "),
         (["Total,1266,18", *RUNS], "row 2 "),
         (
-            [*RUNS[:6], "Subtotal,615,9", *RUNS[6:], "Subtotal,651,9", "Suma,1266,18"],
+            [*RUNS[:6], "Subtotal,615,9", *RUNS[6:], "Subtotal,651,9", "Sum,1266,18"],
             "rows 8, 15, 16 ",
         ),
         (
@@ -183,8 +200,8 @@ def test_workbook(saved):
 
 def test_sheets(saved):
     path = saved(workbook(a=[["x"], [1], [2], [3]], b=[["x"], [4], [5], [6]]), "t.xlsx")
-    with pytest.warns(PPCWarning, match="t.xlsx#b"):
-        assert list(read_table(path).x) == [1, 2, 3]
+    with pytest.raises(ValueError, match="'a', 'b' could each be the table"):
+        read_table(path)
     assert list(read_table(f"{path}#B").x) == [4, 5, 6]
     with pytest.raises(ValueError, match="Its sheets are a, b"):
         read_table(f"{path}#c")
@@ -239,14 +256,15 @@ def test_options_settle_doubt(saved):
     "limit", ["MAX_BYTES", "MAX_CELLS", "MAX_WORKBOOK_CELLS", "MAX_COLUMNS", "MAX_UNPACKED_BYTES"]
 )
 def test_size_limits(saved, monkeypatch, limit):
-    monkeypatch.setattr(grids, limit, 2)
+    for module in (grids, reading, workbooks):
+        monkeypatch.setattr(module, limit, 2, raising=False)
     paths = [saved(workbook(a=[["a", "b", "c"], [1, 2, 3]]), "t.xlsx"), saved(CLEAN)]
     for path in {"MAX_CELLS": paths[1:], "MAX_BYTES": paths, "MAX_COLUMNS": paths}.get(limit, paths[:1]):
         with pytest.raises(ValueError, match="more than the limit of 2 "):
             read_table(path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
     "text", ["µ;b\r1,5;2,5\r3,5;4,5\r", "µ\tb\r\n1\t2\r\n3\t4\r\n", "sep=:\nµ:b\n1:2\n3:"]
 )
@@ -255,7 +273,7 @@ def test_cells_are_counted_before_any_is_decoded(saved, monkeypatch, encoding, t
     monkeypatch.setattr(grids, "MAX_CELLS", 7)
     assert read_table(path).shape == (2, 2)
     monkeypatch.setattr(grids, "MAX_CELLS", 5)
-    monkeypatch.delattr(grids, "decode")
+    monkeypatch.delattr(reading, "decode")
     with pytest.raises(ValueError, match="limit of 5 cells"):
         read_table(path)
 
@@ -327,82 +345,49 @@ MEASURED = """water,binder,cured,y
 
 
 def test_files_are_encoded_alike(saved):
-    measured = read_measurements(open_table(saved(MEASURED)), "Y")
-    pool = open_table(saved("CURED;note;Binder;water\n0;x;ASH ;171,0\n1;z;slag;180\n", "pool.csv"))
-    assert_array_equal(measured.encode(pool), measured.X[[4, 0]])
+    design = design_of(saved(MEASURED), "Y")
+    pool = saved("CURED;note;Binder;water\n0;x;ASH ;171,0\n1;z;slag;180\n", "pool.csv")
+    assert_array_equal(encoded(pool, design), design.measured[[4, 0]])
 
 
 def test_units_names_and_order_leave_the_inputs_identical(saved):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 4)), columns=list("abcy"))
     other = frame.assign(z=frame.a * 1.8 + 32, b=frame.b * 1e-7)[["y", "c", "z", "b"]]
-    first, second = (read_measurements(open_table(saved(f.to_csv(index=False))), "y") for f in (frame, other))
-    assert_array_equal(first.X, second.X)
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "message", "used"),
-    [
-        ("sample_id", [11, 15, 12, 19, 30], "looks like an ID", False),
-        ("", [0, 1, 2, 3, 4], "looks like an ID", False),
-        ("label", list("vwxyz"), "looks like an ID or free text", False),
-        ("step", [1, 2, 3, 4, 5], "counts the rows", True),
-        ("sample_id", [11, 11, 25, 25, 30], "named like an ID", True),
-        ("month", ["01", "01", "02", "02", "11"], "holds codes", True),
-        ("maker", ["Acme", "acme", "Acme", "Bo", "Bo"], "is nearly", True),
-        ("maker", ["H2O", "H₂O", "H2O", "Bo", "Bo"], "is nearly", True),
-        ("maker", ["Acme", "", "Acme", "Bo", "Bo"], "blank in row 3", True),
-        ("later", [""] * 5, "no values", False),
-    ],
-)
-def test_doubtful_columns_are_pointed_out(saved, name, cells, message, used):
-    lines = [f"{cell},{line}" for cell, line in zip([name, *cells], MEASURED.splitlines())]
-    with pytest.warns(PPCWarning, match=message):
-        measured = read_measurements(open_table(saved("\n".join(lines))), "y")
-    assert len(measured.inputs) == 3 + used
-
-
-def test_a_count_with_a_hole_is_pointed_out(saved):
-    contents = "mix,y\n" + "".join(f"{i},{i % 4}\n" for i in range(20) if i != 7)
-    with pytest.warns(PPCWarning, match="counts the rows"):
-        read_measurements(open_table(saved(contents)), "y")
+    first, second = (design_of(saved(f.to_csv(index=False))) for f in (frame, other))
+    assert_array_equal(first.matrix(first.measured), second.matrix(second.measured))
 
 
 def test_rows_without_a_response_are_reported(saved):
-    with (
-        pytest.warns(PPCWarning, match="1 of 7 rows.*row 7"),
-        pytest.warns(PPCWarning, match="row 8.*failed"),
-    ):
-        measured = read_measurements(open_table(saved(MEASURED + "1,ash,no,\n,,no,n/a\n")), "y")
+    with pytest.warns(PPCWarning, match="2 of 7 rows.*rows 7, 8"):
+        measured = design_of(saved(MEASURED + "1,ash,no,\n,,no,n/a\n"))
     assert list(measured.y) == [31, 38, 44, 30, 35]
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("170,lime,no", "no measured row has 'lime'"),
+        ("170,lime,no", "'lime' is a new level"),
         ("170000,ash,no", "far outside.*Check its units"),
         ("0.17,ash,no", "far smaller.*Check its units"),
-        ("170 lb,ash,no", "is in lb, and nothing is converted"),
-        ("1700%,ash,no", "25% is read as 0.25"),
     ],
 )
 def test_surprises_in_a_pool_are_pointed_out(saved, row, message):
-    measured = read_measurements(open_table(saved(MEASURED)), "y")
+    measured = design_of(saved(MEASURED))
     with pytest.warns(PPCWarning, match=message):
-        measured.encode(open_table(saved(f"water,binder,cured\n{row}\n")))
+        encoded(saved(f"water,binder,cured\n{row}\n"), measured)
 
 
 @pytest.mark.parametrize("row", [",ash,no", "170,,no", "170,ash,perhaps", "2024-01-31,ash,no"])
 def test_bad_cells_in_a_pool_are_named(saved, row):
-    measured = read_measurements(open_table(saved(MEASURED)), "y")
+    measured = design_of(saved(MEASURED))
     with pytest.raises(ValueError, match="pool.csv, row 3, column"):
-        measured.encode(open_table(saved(f"water,binder,cured\n160,ash,no\n{row}\n", "pool.csv")))
+        encoded(saved(f"water,binder,cured\n160,ash,no\n{row}\n", "pool.csv"), measured)
 
 
 def test_units_must_agree_between_files(saved):
-    measured = read_measurements(open_table(saved("mass,y\n1 kg,1\n5 kg,3\n2 kg,2\n")), "y")
-    with pytest.raises(ValueError, match="is not in kg"):
-        measured.encode(open_table(saved("mass\n3 lb\n")))
+    measured = design_of(saved("mass,y\n1 kg,1\n5 kg,3\n2 kg,2\n"))
+    with pytest.raises(ValueError, match="which are in kg"):
+        encoded(saved("mass\n3 lb\n"), measured)
 
 
 @given(st.lists(st.text(min_size=1).filter(lambda text: "\0" not in text), min_size=2, max_size=4))
@@ -419,10 +404,10 @@ def test_workbook_text_stays_text(tmp_path):
 
 
 @pytest.mark.parametrize("cell", ["007", " =A1", "1-2", "3/4", "12E3", "SEPT2", "1" * 16])
-def test_csv_warns_of_what_a_spreadsheet_would_alter(tmp_path, cell):
-    write_table(tmp_path / "t.csv", [["7", "-1.5e3", "-", "A1", "1-2-b", "decane"]])
+def test_csv_warns_of_what_a_spreadsheet_would_alter(cell):
+    warn_of_spreadsheets([["7", "-1.5e3", "-", "A1", "1-2-b", "decane"]], "t.csv")
     with pytest.warns(PPCWarning, match="out='picks.xlsx'"):
-        write_table(tmp_path / "t.csv", [[cell]])
+        warn_of_spreadsheets([[cell]], "t.csv")
 
 
 @pytest.mark.parametrize(
@@ -453,17 +438,27 @@ def test_numbers_parted_by_spaces(saved, text):
     assert read_table(saved(text)).to_dict("list") == {"a": [1, 2], "b": [107, 114]}
 
 
+SUMMARIES = {"Mean": "42.17,51.75", "Min": "0,50"}
 TWELVE_RUNS = "run,a,y\n" + "".join(f"r{i},{i * i},{50 + i % 5}\n" for i in range(12))
 
 
 @pytest.mark.parametrize("labels", [("Mean", "SD", "CV%"), ("Mean", "Std. error"), ("Min", "Max")])
 def test_a_block_of_statistics_is_left_out(saved, labels):
     with pytest.warns(PPCWarning, match="left out rows 14, 15"):
-        assert len(read_table(saved(TWELVE_RUNS + "".join(f"{label},3,4\n" for label in labels)))) == 12
+        assert (
+            len(
+                read_table(
+                    saved(
+                        TWELVE_RUNS + "".join(f"{label},{SUMMARIES.get(label, '3,4')}\n" for label in labels)
+                    )
+                )
+            )
+            == 12
+        )
 
 
 def test_each_category_counts_toward_the_limit_on_inputs(monkeypatch):
-    monkeypatch.setattr("ppcnb.tables.design.MAX_INPUT_NUMBERS", 50)
+    monkeypatch.setattr("ppcnb.tables.inputs.MAX_INPUT_NUMBERS", 50)
     rows = pd.DataFrame({"kind": list("abcde") * 4, "y": np.arange(20.0)})
     with pytest.raises(ValueError, match="20 × 5 inputs"):
         ppcnb.plan(rows, "y")

@@ -19,6 +19,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from .additive import evening
 from .descriptors import axes_of, check_described, described_factors
 from .functions import FunctionCovariance, posterior_functions
 from .inputs import Factors, Settings, pooled
@@ -145,6 +146,7 @@ class BGP(Regressor):
     Choose it for tens to hundreds of rows, for categories, and whenever the intervals must hold.
     It mixes about `n_draws` GPs from `steps` moves of a chain. Past 300 settings it takes the best one, given
     `fit_rows` of them. `descriptors` maps a column of categories to a DataFrame of numbers, indexed by level.
+    `domain` holds rows like those to be predicted. Given it, distances are stretched where those are crowded.
     `standardise=False` takes the amounts as scaled already, so that one that has not varied yet still counts.
     Validation data are not used, and it always runs on the processor.
     """
@@ -158,6 +160,7 @@ class BGP(Regressor):
     fit_rows: int = setting(BY_BUDGET, as_count)
     standardise: bool = setting(True, as_flag)
     descriptors: Mapping[Any, Any] | None = None
+    domain: AnyArray = None
 
     def _factors_for(self, X: AnyArray) -> Factors:
         return described_factors(X, self.descriptors)
@@ -168,6 +171,12 @@ class BGP(Regressor):
         scaling.x_shift[as_given], scaling.x_scale[as_given] = 0, 1
         varied = np.isfinite(scaling.x_scale)
         self._axes = axes_of(factors, varied if varied.any() else ~varied, self.descriptors)
+        if self.domain is not None:
+            rows = scaling.inputs(np.vstack([codes, factors.codes(self.domain, "domain")]))
+            self._axes = [
+                each if each.levels else replace(each, even=evening(rows[:, each.column], len(y)))
+                for each in self._axes
+            ]
         return scaling
 
     def _inputs(self, codes: Floats) -> Floats:

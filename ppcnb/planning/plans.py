@@ -32,7 +32,8 @@ class Plan:
     """What `plan` returns. Printing or displaying it shows the picks and the verdict.
 
     `notes` say how the tables were read, and repeat any warnings. `backtest` has a `table` and a `verdict` if
-    one was asked for, and `failures` names any part that failed.
+    one was asked for, and `failures` names any part that failed. `sheet`, `belief`, `goal`, `picked`, `batch`
+    and `seed` are what the stages worked with, and may change between releases.
     """
 
     sheet: Sheet

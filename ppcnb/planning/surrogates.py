@@ -42,7 +42,10 @@ class Encoded:
         rows = self._encode(X)
         if is_ours and self.model.name == "bgp":
             described = {name: table for name, table in self.descriptors.items() if name in rows}
-            self.model = self.model.with_settings(standardise=False, descriptors=described or None)
+            domain = None if self.candidates is None else design.frame(self.candidates)
+            self.model = self.model.with_settings(
+                standardise=False, descriptors=described or None, domain=domain
+            )
         fit_in_place(
             self.model, rows, y, validation and (self._encode(validation[0]), validation[1]), **known
         )

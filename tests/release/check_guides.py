@@ -16,7 +16,8 @@ from staleness import is_stale
 BLOCKS = """() => [...document.querySelectorAll(
     'main :is(pre.python, pre.sh, .cell-output, a[href*="downloads/"], a[href^="data:"][download])'
 )].filter(node => !node.closest('.code-with-filename')).map(node => ({
-    kind: node.matches('a') ? 'file' : node.matches('.sh') ? 'shell' : node.matches('pre') ? 'python' : 'output',
+    kind: node.matches('a') ? 'file' : node.matches('.sh') ? 'shell'
+        : node.matches('pre') ? 'python' : 'output',
     text: node.querySelector('img') ? 'figure' : node.matches('pre') ? node.textContent : node.innerText,
     address: node.href,
     name: node.download || node.href?.split('/').pop(),

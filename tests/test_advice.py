@@ -1,0 +1,170 @@
+"""Advice on made-up problems whose answers are known."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+import ppcnb
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
+LAB = Path(__file__).parent / "cases" / "lab"
+GRID = {"a": (0, 1, 0.05), "b": (0, 1, 0.05)}
+SQUARE = pd.DataFrame(np.random.default_rng(2).random((14, 2)).round(2), columns=["a", "b"])
+
+
+def test_a_calibration_is_known_closely():
+    found = ppcnb.plan(LAB / "cal_runs.csv", "reading").predict(LAB / "cal_ops.csv")
+    true = found.eval("flow + 0.004 * flow**2 + 0.12 * (temp - 25) * flow / 50 + 3 * log(pressure)")
+    assert (found.upper_95 - found.lower_95).mean() / 2 < 3
+    assert true.between(found.lower_95, found.upper_95).mean() >= 0.9
+
+
+def test_intervals_widen_on_a_step_and_the_true_values_are_the_narrower():
+    def half_widths(y, noisy=True):
+        found = ppcnb.plan(SQUARE.assign(y=y + noise), "y").predict(
+            SQUARE[::-1].reset_index(drop=True) * 0.9, noisy
+        )
+        return (found.upper_95 - found.lower_95) / 2
+
+    noise, line = np.random.default_rng(0).normal(0, 0.01, 14), 3 * SQUARE.a + SQUARE.b
+    assert half_widths(line + 2 * (SQUARE.b > 0.5)).mean() > 10 * half_widths(line).mean()
+    assert (half_widths(line, noisy=False) < half_widths(line)).all()
+
+
+def test_a_fast_wave_is_found():
+    x = np.arange(120.0)
+    runs = pd.DataFrame(
+        {"x": x, "y": 2 * np.sin(x * np.pi / 6) + np.random.default_rng(1).normal(0, 0.3, 120)}
+    )
+    found = ppcnb.plan(runs, "y").predict(runs[["x"]] + 0.5)
+    assert np.sqrt(np.mean((found.prediction - 2 * np.sin(found.x * np.pi / 6)) ** 2)) < 0.3
+
+
+def test_a_level_never_measured_borrows_from_its_neighbours(tmp_path):
+    ligands = pd.DataFrame({"name": list("ABCDEFGH"), "note": "x", "charge": 0, "angle": range(100, 180, 10)})
+    runs = pd.DataFrame({"ligand": list("ABDEGH"), "y": [10, 22, 41, 49, 72, 80]})
+    options = {"space": {"ligand": list("ABCDEFGH")}, "goal": "max", "q": 1}
+    made = ppcnb.plan(runs, "y", descriptors={"ligand": ligands}, out=tmp_path / "next.csv", **options)
+    assert_allclose(made.predict(pd.DataFrame({"ligand": ["C", "F"]})).prediction, [31, 61], atol=8)
+    assert made.picks.ligand[0] == "F" and "are alike" in (tmp_path / "next.html").read_text(encoding="utf-8")
+    with pytest.raises(ValueError, match="no row for 'C'"):
+        ppcnb.plan(runs, "y", descriptors={"ligand": ligands.drop(2)}, **options)
+
+
+@pytest.mark.parametrize("options", [{"goal": "max"}, {"goal": "max", "strategy": "thompson"}, {}])
+def test_picks_keep_out_of_a_region_that_fails(options):
+    rng = np.random.default_rng(0)
+    runs = pd.DataFrame({"heat": np.linspace(20, 120, 21), "c": rng.random(21).round(1)})
+    runs["y"] = (
+        (runs.heat / 2 + 5 * runs.c + rng.normal(0, 0.5, 21)).astype(object).where(runs.heat <= 90, "failed")
+    )
+    made = ppcnb.plan(runs, "y", space={"heat": (20, 120, 2), "c": (0, 1, 0.1)}, **options)
+    assert made.picks.heat.max() <= 92 and made.success.min() > 0.5 and "chance of success" in made.verdict
+
+
+def test_one_stray_failure_closes_no_region():
+    heat = np.array([20, 30, 40, 50, 60, 68, 80, 90, 100, 110])
+    runs = pd.DataFrame({"heat": heat, "y": np.where(heat == 68, "failed", 80 - ((heat - 70) / 8) ** 2)})
+    assert abs(ppcnb.plan(runs, "y", space={"heat": (20, 110, 2)}, goal="max", q=1).picks.heat[0] - 70) <= 6
+
+
+def test_runs_outside_the_space_or_sure_to_break_a_limit_set_no_bar():
+    runs = SQUARE.eval("y = 10 * a + 3 * b").eval("t = a + b").round(2)
+    narrow = ppcnb.plan(runs, "y", space=GRID | {"a": (0, 0.4, 0.05)}, goal="max", q=1, ignore="t")
+    assert narrow.picks.loc[0, ["a", "b"]].tolist() == [0.4, 1] and narrow.chances[0] > 0.9
+
+    options = {"space": GRID, "q": 1, "goal": "max", "require": "t <= 0.8"}
+    alone, beside = (ppcnb.plan(runs, "y", pending=each, **options) for each in ((), SQUARE[:1] * 0 + 1))
+    assert list(beside.picks.a) == list(alone.picks.a) and beside.picks.eval("a + b")[0] < 0.81
+
+
+def test_two_limits_on_one_response_have_one_chance():
+    runs = SQUARE.eval("y = 10 * a + 3 * b").assign(pH=np.random.default_rng(1).normal(7, 1, 14))
+    made = ppcnb.plan(runs, "y", space=GRID, q=3, goal="max", require=["pH >= 6.9", "pH <= 7.1"])
+    middle, sd = made.picks.pH_prediction, (made.picks.pH_upper_95 - made.picks.pH_lower_95) / 3.92
+    assert (made.chances < norm.cdf(7.1, middle, sd) - norm.cdf(6.9, middle, sd) + 0.02).all()
+    with pytest.raises(ValueError, match="No value of 'pH'"):
+        ppcnb.plan(runs, "y", space=GRID, goal="max", require=["pH >= 7.2", "pH <= 6.8"])
+
+
+def test_a_constant_requirement_stops_nothing_and_a_lacking_one_is_named():
+    runs = SQUARE.eval("y = a + b").assign(impurity=0.0)
+    assert len(ppcnb.plan(runs, "y", space=GRID, goal="max", require="impurity <= 0.5").picks) == 5
+    made = ppcnb.plan(
+        LAB / "reqblank.csv", "yield", space=LAB / "space.csv", goal="max", require="purity >= 95"
+    )
+    assert "gave 85 but has no purity, and is worth completing" in made.verdict
+
+
+def test_requirements_count_on_the_first_day():
+    assert (ppcnb.plan(None, "y", space=GRID, require="a + b <= 0.5").picks.eval("a + b") <= 0.5).all()
+    with pytest.raises(ValueError, match="'aa'"):
+        ppcnb.plan(None, "y", space=GRID, require="aa <= 0.5")
+    with pytest.raises(ValueError, match="'purity'"):
+        ppcnb.plan(LAB / "mix_empty.csv", "strength", space=LAB / "mix_space.csv", require="purity >= 95")
+
+
+@pytest.mark.parametrize("step", [(1,), ()])
+def test_a_search_reaches_beyond_the_sample(step):
+    names, peak = list("abcdef"), np.array([3, 7, 2, 6, 8, 4])
+    X = np.random.default_rng(0).integers(0, 11, (50, 6))
+    runs = pd.DataFrame(X, columns=names).assign(y=-((X - peak) ** 2).sum(axis=1))
+    made = ppcnb.plan(runs, "y", space=dict.fromkeys(names, (0, 10, *step)), q=2, goal="max", budget="quick")
+    assert np.abs(made.picks[names] - peak).max(axis=1).min() < 0.4
+
+
+def test_picks_are_spread_on_each_factors_own_scale():
+    doping = ppcnb.plan(None, "y", space={"doping": (1e18, 1e20)}, q=6).picks.doping
+    assert doping.between(1e18, 1e20).all() and doping.max() > 5e19
+    counts = ppcnb.plan(None, "y", space={"n": (1, 10_000, 1)}, q=8, log="n").picks.n
+    assert set(np.log10(counts).clip(0, 3).astype(int)) == {0, 1, 2, 3}
+    parts = {"resin": (40, 80), "filler": (20, 60), "catalyst": (0, 0.05)}
+    space = {name: {"low": low, "high": high, "total": 100} for name, (low, high) in parts.items()}
+    assert ppcnb.plan(None, "y", space=space).picks.catalyst.nunique() == 5
+
+
+def test_a_logarithm_cannot_aim_at_zero():
+    with pytest.raises(ValueError, match="above 0"):
+        ppcnb.plan(SQUARE.eval("y = exp(a)"), "y", space=GRID, goal=0, log="y")
+
+
+@pytest.mark.parametrize("goal", ["max", "learn"])
+def test_the_order_of_the_rows_changes_no_pick(goal):
+    runs = SQUARE.assign(kind=list("xyzxyzxyzwwxyz"), y=(3 * SQUARE.a * SQUARE.b).round(1))
+    space = {"a": (0, 1, 0.2), "b": (0, 1, 0.2), "kind": list("xyz")}
+    orders = [runs, runs[::-1], runs.sort_values("y"), runs.sort_values("kind")]
+    assert len({tuple(ppcnb.plan(each, "y", space=space, goal=goal).positions) for each in orders}) == 1
+
+
+def test_the_verdict_claims_only_what_its_figures_support():
+    runs = SQUARE.assign(y=(98.5 - 30 * (SQUARE.a - SQUARE.a[0]) ** 2 - 5 * (SQUARE.b - SQUARE.b[0]) ** 2))
+    verdict = ppcnb.plan(runs, "y", space=GRID, goal="max", bounds=(0, 100)).verdict
+    assert (
+        0 <= float(verdict.split("improvement to expect is ")[1].split()[0]) <= 1.5 and "pay" not in verdict
+    )
+    window = ["viscosity >= 2300", "viscosity <= 2700"]
+    made = ppcnb.plan(
+        LAB / "stop8.csv", "strength", space=LAB / "mix_space.csv", goal="max", require=window, q=1
+    )
+    assert "No run so far has met" in made.verdict and "best run" not in made.verdict
+
+
+def test_a_tolerance_says_when_to_stop():
+    def measure(rows):
+        return rows[["x"]].assign(y=np.sin(rows.x) + rng.normal(0, 0.05, len(rows)))
+
+    rng, targets = np.random.default_rng(0), pd.DataFrame({"x": np.linspace(6, 9, 10)})
+    options = {"space": {"x": (0, 10, 0.1)}, "targets": targets, "tolerance": 0.15, "q": 4}
+    runs = measure(ppcnb.plan(None, "y", **options).picks)
+    assert runs.x.between(5.5, 9.5).all()
+    for _ in range(8):
+        if "no more runs are needed" in (made := ppcnb.plan(runs, "y", **options)).verdict:
+            break
+        assert "After this batch" in made.verdict
+        runs = pd.concat([runs, measure(made.picks)], ignore_index=True)
+    assert len(runs) < 36 and (np.abs(made.predict(targets).prediction - np.sin(targets.x)) <= 0.15).all()
+    assert "cannot get them all there" in ppcnb.plan(runs, "y", **options | {"tolerance": 0.001}).verdict
