@@ -313,7 +313,7 @@ RESULTS = st.one_of(
 def test_no_result_is_lost_and_names_change_no_pick(tmp_path_factory, rows, words, with_ids):
     def attempt(levels, ids):
         frame = pd.DataFrame([(ids[k], levels[a], b, y) for k, (a, b, y) in enumerate(rows)])
-        frame = frame.set_axis(["id", "kind", "dose", "y"], axis=1).iloc[:, (not with_ids) :]
+        frame = frame.set_axis(["id", "kind", "dose", "y"], axis=1).iloc[:, int(not with_ids) :]
         frame.to_csv(file := tmp_path_factory.getbasetemp() / "named.csv", index=False)
         return ppcnb.plan(
             file, "y", space={"kind": levels, "dose": (1, 6, 1)}, goal="max", q=2, budget="quick"

@@ -14,7 +14,7 @@ from ppcnb.experiments.xll_study import fit_model, fit_name, run_references
 from ppcnb.metrics.comparison import xll_matrix
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
 from ppcnb.models.registry import PAPER_MODELS, budget_steps
-from ppcnb.runner.folder import RunFolder, write_json
+from ppcnb.runner.folder import RunFolder, json_bytes
 from ppcnb.runner.queue import run_tasks
 from ppcnb.runner.tasks import Task
 
@@ -62,6 +62,5 @@ if __name__ == "__main__":
         sys.exit(str(run))
     table = pd.concat(scores(RunFolder(sys.argv[1]), dataset) for dataset in datasets)
     table.to_csv(RESULTS / "budgets.csv", index=False, float_format="%.9g")
-    write_json(
-        RESULTS / "budgets.json", {"commands": ["python tools/check_budgets.py DIR"], "factor": FACTOR}
-    )
+    described = {"commands": ["python tools/check_budgets.py DIR"], "factor": FACTOR}
+    (RESULTS / "budgets.json").write_bytes(json_bytes(described))

@@ -22,7 +22,7 @@ from ppcnb.experiments.protocol import RESULTS, VIEWS, read_shipped
 from ppcnb.experiments.summaries import complete
 from ppcnb.experiments.tal_study import ACQUISITIONS
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.runner.folder import RunFolder, in_order, write_json
+from ppcnb.runner.folder import RunFolder, in_order, json_bytes
 from ppcnb.storage import atomic_write
 
 PAPER_STUDIES = ("xll", "tal", "toy")
@@ -64,7 +64,8 @@ def write(study: str, tables: Mapping[str, pd.DataFrame], commands: list[str], r
             name, table = "scores", _with_view(name, study, table, results)
         with atomic_write(results / f"{name}.csv") as file:
             file.write(table.to_csv(index=False, float_format=digits).encode())
-    write_json(results / f"{study}.json", {"commands": commands})
+    with atomic_write(results / f"{study}.json") as file:
+        file.write(json_bytes({"commands": commands}))
 
 
 def _splits(table: pd.DataFrame, *more: str) -> pd.MultiIndex:

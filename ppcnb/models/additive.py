@@ -7,7 +7,6 @@ __all__ = ['ROUGH', 'matern32', 'matern52', 'Axis', 'evening', 'AdditiveKernel',
 
 # %% ../../nbs/1_models/118_additive_kernel.ipynb #ff43dcef
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -60,15 +59,13 @@ def _evened(values: Floats, levels: Floats, ranks: Floats, slope: float) -> Floa
 
 
 def evening(reference: Floats, n: int) -> Callable[[Floats], Floats]:
-    """The function that evens amounts by `reference`, to which it gives unit variance."""
+    """The function that evens amounts by `reference`. The first n values keep unit variance, if they vary."""
     levels, places, counts = np.unique(reference, return_inverse=True, return_counts=True)
     if len(levels) < 2:
         return np.asarray
     ranks = counts.cumsum() - counts / 2
     ranks, slope = ranks / ranks[places].std(), 1 / reference.std()
-    spread = _evened(reference, levels, ranks, slope).std()
-    if os.environ.get("OWN"):
-        spread = _evened(reference[:n], levels, ranks, slope).std() or spread
+    spread = _evened(reference[: n if np.ptp(reference[:n]) else None], levels, ranks, slope).std()
     return partial(_evened, levels=levels, ranks=ranks / spread, slope=slope / spread)
 
 # %% ../../nbs/1_models/118_additive_kernel.ipynb #24cf7f3f

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from ..support.checks import AnyArray, Floats, as_choice, as_list, as_positions, warn
-from .cells import Cell, as_typed, match_name, read_number, tidy
+from .cells import Cell, as_typed, match_name, read_number, read_state, tidy
 from .columns import Column, gathering, named_like_id, to_days, to_numbers, to_truths, votes
 from .grids import MAX_BYTES, Grid, check_text_size, decode, text_grid, within_limit
 from .layout import find_layout, list_rows
@@ -231,7 +231,8 @@ def whole_if_possible(values: pd.Series) -> pd.Series:
 
 def as_series(table: Table, column: Column, as_text: bool) -> pd.Series:
     mixed_id = named_like_id(column.name) and (column.is_word.any() or column.units)
-    if as_text or mixed_id or column.kind == "text":
+    has_states = column.is_word.any() and column.each(read_state)[column.is_word].all()
+    if as_text or mixed_id or has_states or column.kind == "text":
         return pd.Series([as_typed(cell).strip() or None for cell in column.cells])
     values = pd.Series(table.values(column, column.kind))
     if column.kind == "date":
