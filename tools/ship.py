@@ -36,6 +36,7 @@ COMMANDS = {
         "python benchmarks/ranking.py FOLDER DIR --fits FITS",
     ],
     "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
+    "calibration": ["python benchmarks/calibrations.py LAB_FOLDER DIR"],
     "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
     "development": ["python benchmarks/development.py FOLDER DIR"],
     "batches": ["python benchmarks/batches.py DIR"],

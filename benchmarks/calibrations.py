@@ -1,0 +1,90 @@
+"""Whether `plan` is as sure as it should be: its intervals on made-up calibrations, and its word to stop.
+
+python benchmarks/calibrations.py LAB_FOLDER OUT [--seeds 20]
+"""
+
+import warnings
+from collections.abc import Callable
+
+import lab
+import numpy as np
+import pandas as pd
+from studying import carry_out, options
+
+import ppcnb
+from ppcnb.runner.tasks import Result, Task
+
+# Each factor runs from 1 to 10.
+FUNCTIONS = {
+    "linear": "2 * a - b + 0.5 * c",
+    "quadratic": "(a - 4) ** 2 + 0.5 * b**2 + 2 * c",
+    "product": "a * b + 3 * c",
+    "logs": "3 * log(a) + log(b) + 0.2 * c",
+    "rough": "sin(1.5 * a) + cos(b) * sin(c)",
+    "step": "0.3 * a + 3 * (b > 5)",
+}
+STOPPED_ON = {"agnp": 0.75, "fullerenes": 0.5}  # tolerances, in standard deviations of the table
+SIZES, FIRST, BATCH, MOST, TARGETS = (12, 20), 10, 5, 60, 20
+
+
+def made_up(name: str, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Random settings and their true values `y`, which have unit variance."""
+    table = pd.DataFrame(rng.uniform(1, 10, (rows, 3)).round(2), columns=list("abc"))
+    y = table.eval(FUNCTIONS[name])
+    return table.assign(y=y / y.std())
+
+
+def with_noise(table: pd.DataFrame, sd: float, rng: np.random.Generator) -> pd.DataFrame:
+    return table.assign(y=table.y + rng.normal(0, sd, len(table)))
+
+
+def intervals(seed: int, dataset: str) -> Result:
+    rng, rows = np.random.default_rng(seed), []
+    table = with_noise(made_up(dataset, 300, rng), 0.01, rng)
+    held = table[100:].reset_index(drop=True)
+    for size in SIZES:
+        found = ppcnb.plan(table[:size], "y").predict(held.drop(columns="y"))
+        scores = {
+            "coverage": held.y.between(found.lower_95, found.upper_95).mean(),
+            "half_width": (found.upper_95 - found.lower_95).mean() / 2,
+        }
+        rows.append({"dataset": dataset, "seed": seed, "size": size} | scores)
+    return Result({"calibration_intervals": rows})
+
+
+def _until_told(table: pd.DataFrame, measure: Callable, tolerance: float) -> dict:
+    """Follows the picks until the verdict says to stop. The first rows are the targets, and cannot be run."""
+    targets, pool = table[:TARGETS], table[TARGETS:].reset_index(drop=True)
+    asked = {"pool": pool.drop(columns="y"), "targets": targets.drop(columns="y"), "tolerance": tolerance}
+    runs = measure(pool[:FIRST])
+    while True:
+        made = ppcnb.plan(runs, "y", q=BATCH, **asked)
+        stopped = "no more runs are needed" in made.verdict
+        if stopped or len(runs) >= MOST:
+            errors = made.predict(asked["targets"]).prediction - targets.y
+            return {"stopped": stopped, "runs": len(runs), "within": (errors.abs() <= tolerance).mean()}
+        runs = pd.concat([runs, measure(pool.iloc[made.positions])], ignore_index=True)
+
+
+def stopping(seed: int, dataset: str, table: pd.DataFrame | None = None) -> Result:
+    """A laboratory table has no true values, so there the targets' own measurements stand for them."""
+    rng = np.random.default_rng(seed)
+    warnings.simplefilter("ignore", ppcnb.PPCWarning)
+    if table is None:
+        found = _until_told(made_up(dataset, 300, rng), lambda rows: with_noise(rows, 0.05, rng), 0.2)
+    else:
+        shuffled = table.assign(y=table.y / table.y.std()).sample(frac=1, random_state=rng, ignore_index=True)
+        found = _until_told(shuffled, lambda rows: rows, STOPPED_ON[dataset])
+    return Result({"calibration_stops": [{"dataset": dataset, "seed": seed} | found]})
+
+
+if __name__ == "__main__":
+    given = options(__doc__, 20)
+    tables = {name: {"table": lab.settings(given.folder, name)} for name in STOPPED_ON}
+    studies = [(intervals, name) for name in FUNCTIONS] + [(stopping, name) for name in FUNCTIONS | tables]
+    tasks = [
+        Task(f"{name}-{study.__name__}", seed, study, {"dataset": name}, tables.get(name, {}))
+        for seed in range(1, given.seeds + 1)
+        for study, name in studies
+    ]
+    carry_out("calibration", tasks, given)
