@@ -58,7 +58,7 @@ def run_scores(
 # %% ../../nbs/7_tools/746_baselines.ipynb #a2fc4698
 @dataclass(frozen=True)
 class Baselines:
-    """The references' rows under each other, and the long rows of each measure. `run` is None if they ship."""
+    """The references' rows under each other, and each measure's long rows. `run` is None if they ship."""
 
     references: pd.DataFrame
     scores: dict[str, pd.DataFrame]
@@ -83,7 +83,7 @@ class Baselines:
         return wanted or held
 
     def beside(self, models: Any, fitted: bool) -> list[ModelFactory]:
-        """The entries, under names that no baseline has. `fitted` says that some baselines are to be fitted."""
+        """The entries, under names that no baseline has. `fitted` says that some baselines need a fit."""
         taken = {*pd.concat(self.scores.values()).model, *CONTROLS, *(FITTED_BASELINES if fitted else ())}
         if not (entries := model_factories(models)):
             raise ValueError("There is no model to enter. Give at least one.")
