@@ -28,13 +28,14 @@ def _naming_column(table: Table, source: Input) -> Column:
         found = set(source.codes(column.labels[1]))
         return [level for k, level in enumerate(source.categories) if k not in found]
 
+    for column in table.columns.values():
+        if not lacking(column):
+            return column
     best = min(table.columns.values(), key=lambda column: len(lacking(column)))
-    if missing := lacking(best):
-        raise ValueError(
-            f"{table.file} has no row for {', '.join(map(repr, missing[:8]))} in its column {best.name!r}. "
-            f"Give every level of {source.name!r} one."
-        )
-    return best
+    raise ValueError(
+        f"{table.file} has no row for {', '.join(map(repr, lacking(best)[:8]))} in its column {best.name!r}. "
+        f"Give every level of {source.name!r} one."
+    )
 
 
 def read_descriptors(given: Any, source: Input, reader: Reader) -> tuple[Input, Floats, str]:
