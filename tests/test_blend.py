@@ -55,7 +55,7 @@ def test_weights_beat_every_point_of_a_grid():
     def score(recipe):
         return np.mean([reference.score(recipe.apply(MODELS), y) for reference in references])
 
-    learnt = blend(MODELS, y)
+    learnt = blend(MODELS, y, scale="reference")
     grid = [np.array(w) / 5 for w in itertools.product(range(6), repeat=3) if sum(w) == 5]
     nearby = [0.98 * learnt.weights.to_numpy() + 0.02 * w for w in np.eye(3)]
     rivals = [score(Blend(pd.Series(w, learnt.weights.index), "inflated")) for w in grid + nearby]

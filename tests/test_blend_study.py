@@ -139,7 +139,7 @@ def test_splits_are_scored_as_they_become_ready_and_again_if_refitted(blend_run,
 
 def test_shipping_merges_by_split_and_writes_only_its_own_files(blend_run, tmp_path, monkeypatch):
     monkeypatch.setattr(shipped, "RESULTS", tmp_path)
-    with pytest.raises(ValueError, match="ships no blend results.*blend_studies"):
+    with pytest.raises(ValueError, match="must be one of .* not 'blend'"):
         load_results("blend")
     tasks = RunFolder(blend_run.folder).task_table()
     for seed in (2, 1, 2):

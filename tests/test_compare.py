@@ -52,7 +52,7 @@ def test_each_column_means_what_it_says(result):
 
 
 def test_the_joint_log_likelihood_is_each_models_own_on_every_references_batches(result):
-    batches = np.vstack([Reference.of(p).batches for p in MODELS.values()])
+    batches = np.vstack(np.unique([Reference.of(p).batches for p in MODELS.values()], axis=0))
     p = MODELS["near"]
     densities = [multivariate_normal(p.mean[B], p.cov(B, B, noisy=True)).logpdf(y[B]) for B in batches]
     assert_allclose(result.table.joint_log_likelihood["near"], np.mean(densities) / 5)

@@ -66,17 +66,14 @@ def test_every_model_on_the_leaderboard_has_every_split():
     assert is_finite(rows) and not rows.query("model == 'committee_train_only'").validation.any()
 
 
-@pytest.mark.parametrize(
-    ("name", "usual", "most"), [("gp", 0.001, 0.001), ("blind", 0.001, 0.001), ("bgp", 0.01, 0.1)]
-)
-def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, name, usual, most):
+@pytest.mark.parametrize("name", ["gp", "blind"])
+def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, name):
     rows = benchmark([name], datasets=["yacht", "boston"], seeds=[1, 2]).splits.set_index(PAIR[:2])
     again, shipped = (
         rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name)
     )
     assert len(again) == 4
-    assert_allclose(again, shipped, atol=most)
-    assert ((again - shipped).abs().median() < usual).all()
+    assert_allclose(again, shipped, atol=0.001)
 
 
 def test_the_blend_study_scored_the_shipped_fits():

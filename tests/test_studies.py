@@ -227,10 +227,10 @@ def test_the_board_records_who_took_validation_labels(xll_run):
     "stop", [RuntimeError("It diverged."), KeyboardInterrupt()], ids=["failure", "Ctrl-C"]
 )
 def test_a_benchmark_that_stops_loses_no_split_and_resumes(xll_run, tmp_path, stop):
-    made, broken = [], {2}
+    made, mended = [], tmp_path / "mended"
 
     def make(dataset, seed):
-        if seed in broken:
+        if seed == 2 and not mended.exists():
             raise stop
         made.append(seed)
         return Uncorrelated()
@@ -241,7 +241,7 @@ def test_a_benchmark_that_stops_loses_no_split_and_resumes(xll_run, tmp_path, st
     else:
         with pytest.warns(ppcnb.PPCWarning, match="fit-diabetes-yours-2 failed.*It diverged"):
             assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [1]
-    broken.clear()
+    mended.touch()
     assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [2]
     assert made == [1, 2]
 

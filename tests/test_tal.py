@@ -141,7 +141,7 @@ class MeansOnly(Impressionable):
         ({"rounds": 0}, "rounds must be"),
         ({"acquisition": "best"}, "acquisition must be"),
         ({"selector": "forest"}, "selector must be one of oracle"),
-        ({"predictor": Oracle}, "predictor must be a model"),
+        ({"predictor": Oracle}, "predictor must be an object with fit and predict"),
         ({"predictor": MeansOnly()}, "must return a Predictive"),
         ({"budget": "huge"}, "budget must be"),
         ({"split": (SPLIT.train.X, SPLIT.train.y)}, "split must be a Split"),

@@ -69,11 +69,6 @@ class Baselines:
         if dataset.is_users:
             return wanted or list(range(1, 11))
         held = sorted(set(self.references.seed[self.references.dataset == dataset.name]))
-        if not held:
-            raise ValueError(
-                f"There are no baselines for {dataset.name}. Choose datasets from "
-                f"{', '.join(self.references.dataset.unique())}, or give its rows, as in {{'own': (X, y)}}."
-            )
         if lacking := [seed for seed in wanted or [] if seed not in held]:
             raise ValueError(
                 f"The baselines for {dataset.name} cover the seeds {held}, but not {lacking}. "

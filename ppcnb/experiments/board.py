@@ -111,7 +111,8 @@ class Benchmark:
         is_entry = self.results.model.isin(self.entries)
         rows = {
             (name, dataset): _standing(name, own, self.results[~is_entry & (self.results.dataset == dataset)])
-            for (name, dataset), own in self.results[is_entry].groupby(["model", "dataset"], sort=False)
+            for name in self.entries
+            for dataset, own in self.results[self.results.model == name].groupby("dataset", sort=False)
         }
         index = pd.MultiIndex.from_tuples(list(rows), names=["model", "dataset"])
         return pd.DataFrame(list(rows.values()), index.droplevel("model") if self.single else index)

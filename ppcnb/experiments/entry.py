@@ -71,9 +71,8 @@ def benchmark(
     validation = as_flag(validation, "validation")
     wanted = None if seeds is None else counts(seeds, "seeds", [], minimum=0)
     theirs = load_baselines(baselines, measures)
-    loaded = (
-        [] if measures == ["toy"] else load_datasets(datasets, y, theirs.references.dataset.unique(), ignore)
-    )
+    scored = list(theirs.references.dataset.unique())
+    loaded = [] if measures == ["toy"] else load_datasets(datasets, y, ignore, scored)
     own = {dataset.name for dataset in loaded if dataset.is_users}
     single = not isinstance(model, Mapping | list | tuple)
     entries = theirs.beside({name: model} if single else model, fitted=bool(own))

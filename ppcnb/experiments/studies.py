@@ -71,12 +71,20 @@ def _users(name: Any, rows: Any, file: str | Path | None = None) -> Dataset:
 
 
 def load_datasets(
-    datasets: Any, y: str | None = None, default: Iterable[str] = PAPER_DATASETS, ignore: Collection[str] = ()
+    datasets: Any, y: str | None = None, ignore: Collection[str] = (), scored: Collection[str] | None = None
 ) -> list[Dataset]:
-    """Our data sets by name, table files whose response is `y`, or a dict from names to (X, y)."""
+    """Our data sets by name, table files whose response is `y`, or a dict from names to (X, y).
+
+    If `scored` names the sets that have baselines, no other of ours is loaded, since it might be downloaded.
+    """
 
     def load(source: Any) -> Dataset:
         is_file = isinstance(source, str | Path) and split_sheet(source)[0].is_file()
+        if scored is not None and source in DATASET_NAMES and source not in scored:
+            raise ValueError(
+                f"There are no baselines for {source}. Choose datasets from {', '.join(scored)}, "
+                "or give its rows, as in {'own': (X, y)}."
+            )
         if source in DATASET_NAMES or not is_file:
             return load_dataset(as_choice(source, "Each of datasets", DATASET_NAMES))
         if y is None:
@@ -87,7 +95,7 @@ def load_datasets(
     if isinstance(datasets, Mapping):
         found = [_users(name, rows) for name, rows in datasets.items()]
     else:
-        found = [*map(load, several(datasets, "datasets", default, lambda source: source))]
+        found = [*map(load, several(datasets, "datasets", scored or PAPER_DATASETS, lambda source: source))]
     if len({each.name for each in found}) < max(1, len(found)):
         raise ValueError("datasets is empty, or two of them have one name.")
     return found

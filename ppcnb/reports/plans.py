@@ -66,7 +66,8 @@ def _picks(plan: Plan) -> Iterator[Section]:
         yield Section("Where things stand", plan.verdict)
         return
     used = ["id", *(source.name for source in sheet.inputs), *sheet.named("ID", "cost")]
-    shown = [name for name in batch.table.columns if match_name(name, used)] + list(batch.ours.dropna(axis=1))
+    found = {match_name(name, list(batch.table.columns)) for name in used}
+    shown = [name for name in batch.table.columns if name in found] + list(batch.ours.dropna(axis=1))
     columns = new_ids(sheet, batch) | {name: [*map(typed_text, batch.cells[name])] for name in shown}
     if np.isfinite(plan.chances).all():
         columns[free_name(batch.table, "chance")] = [*map(percent, plan.chances)]
