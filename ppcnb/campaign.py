@@ -150,7 +150,7 @@ def plan(
         for note in sheet.notes:
             logger.info(note)
 
-        belief = fit(sheet, model, budget, seed, device, extreme=as_list(goal) in (["max"], ["min"]))
+        belief = fit(sheet, model, budget, seed, device)
         failures = dict(belief.choice.failures if belief.choice else {})
 
         picks = pick(sheet, belief, aim, size, seed) if sheet.candidates and q != 0 else None

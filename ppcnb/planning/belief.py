@@ -7,7 +7,7 @@ __all__ = ['FEWEST_RESULTS', 'CAUTION', 'Belief', 'fit']
 
 # %% ../../nbs/7_tools/722_fit.ipynb #a8102a5e
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +16,9 @@ import numpy as np
 from ..models.registry import BUDGET_NAMES, PAPER_MODELS
 from ..models.success import Success
 from .factories import ModelFactory, model_factories, sized_models
-from .runs import Response
 from .sheet import Sheet
 from .splits import MIN_ROWS
-from .surrogates import BLOCK, Encoded, Surrogate, best_power
+from .surrogates import BLOCK, Encoded, Surrogate
 from ..support.checks import Floats, as_choice, option, warn
 from ..support.showing import logger
 from ..tables.results import require_results
@@ -83,24 +82,10 @@ def _check_able(sheet: Sheet, models: Sequence[Any]) -> None:
         raise ValueError(f"{option('descriptors')} needs the model bgp.")
 
 
-def _for_search(make: Callable[[], Encoded], X: Floats, response: Response) -> Surrogate:
-    plain = Surrogate(make(), X, response)
-    power = best_power(plain.to_standard(plain.response.values))
-    is_rough = getattr(plain.model.model, "diagnostics", {}).get("smooth", 1) < 0.5
-    if is_rough and power != 1 and response.sd is None:
-        return Surrogate(make(), X, replace(response, power=power))
-    return plain
-
-
 def fit(
-    sheet: Sheet,
-    model: Any = "bgp",
-    budget: str = "standard",
-    seed: int = 0,
-    device: str = "cpu",
-    extreme: bool = False,
+    sheet: Sheet, model: Any = "bgp", budget: str = "standard", seed: int = 0, device: str = "cpu"
 ) -> Belief:
-    """The options are those of `plan`. `extreme` says that the goal is one response's maximum or minimum."""
+    """The options are those of `plan`."""
     X, as_budget = sheet.runs.X, as_choice(budget, "budget", BUDGET_NAMES)
     factories = {each.name: each for each in _factories(model, len(X))}
     domain = sheet.candidates.X[:: 1 + len(sheet.candidates) // BLOCK] if sheet.candidates else None
@@ -133,9 +118,5 @@ def fit(
                 f"With only {n_rows} measured rows, the intervals of {chosen} are rough. Those of bgp hold "
                 "better."
             )
-    fresh = partial(make, chosen, budget=as_budget)
-    surrogates = {
-        name: _for_search(fresh, X, own) if extreme and name in sheet.y else Surrogate(fresh(), X, own)
-        for name, own in ready.items()
-    }
+    surrogates = {name: Surrogate(make(chosen, budget=as_budget), X, own) for name, own in ready.items()}
     return Belief(chosen, surrogates, partial(make, chosen), _success(sheet, seed), choice)

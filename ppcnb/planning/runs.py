@@ -152,7 +152,6 @@ class Response:
     log: bool = False
     bounds: tuple[float, float] = NO_LIMITS
     limits: tuple[float, float] = NO_LIMITS
-    power: float = 1  # to take out skew
 
     def take(self, rows: Any) -> "Response":
         return replace(self, values=self.values[rows], sd=None if self.sd is None else self.sd[rows])
