@@ -197,7 +197,8 @@ class BGP(Regressor):
             peaks = peaks_of(*evidences)
         self._starts: list[Floats] = [peak.scores for peak in peaks]
         informations = [peak.evidence.information(peak.scores) for peak in peaks]
-        weights = softmax([*map(log_volume, peaks, informations)])
+        odds = min(0, len(first.y) - 2 * len(self._axes) - 2)
+        weights = softmax(np.add([*map(log_volume, peaks, informations)], [0, odds]))
 
         if sampled := len(first.y) == len(settings.y):
             self._members = self._sample(peaks, informations, weights, rng)

@@ -46,8 +46,7 @@ class Design:
         """For each column that varies, the values that set its scale."""
         own = logged(self.measured, self.inputs)
         wider = own if self.candidates is None else np.vstack([own, logged(self.candidates, self.inputs)])
-        is_varied = _varied(own)
-        like = {j: (own if is_varied[j] else wider)[:, j] for j in np.flatnonzero(_varied(wider)).tolist()}
+        like = {j: wider[:, j] for j in np.flatnonzero(_varied(wider)).tolist()}
 
         def signature(j: int) -> list[tuple[float, float]]:
             """It depends on neither the column's units, the codes of its levels nor the order of the rows."""
