@@ -161,6 +161,10 @@ def read(
     if region:
         offered = space_table(region.factors, region.sample([seed, sum(map(len, tables))]), reader.decimal)
     in_play = [table.take(state != LEFT_OUT) for table, state in zip(tables, all_states)]
+    if offered is None and not any(in_play):
+        raise ValueError(
+            f"{tables[0].file} has no runs. For a first design, give {option('pool')} or {option('space')}."
+        )
     inputs, reasons = learn_inputs(sources.input_names(), [*filter(None, in_play)], offered, declared)
     inputs, numbers_of, notes = with_descriptors(inputs, described, reader)
 
