@@ -342,3 +342,10 @@ def test_a_sheet_without_runs_needs_candidates(tmp_path):
     (tmp_path / "runs.csv").write_text("heat,y\n")
     with pytest.raises(ValueError, match="runs.csv has no runs"):
         ppcnb.plan(tmp_path / "runs.csv", "y")
+
+
+@pytest.mark.parametrize(("usual", "rare"), [("PPh2Me", "PPhMe2"), ("[K+].[OH-]", "[Na+].[OH-]")])
+def test_a_rare_formula_is_no_slip(usual, rare):
+    runs = pd.DataFrame({"reagent": [usual] * 5 + [rare], "heat": [20, 50, 35, 80, 60, 45]})
+    made = ppcnb.plan(runs.assign(y=[3, 8, 4, 9, 7, 1]), "y")
+    assert set(made.sheet.inputs[0].categories) == {usual, rare}

@@ -91,9 +91,9 @@ def _is_slip(label: str, usual: str, counts: Counter[str]) -> bool:
         return True
     if counts[label] > 2 or counts[usual] < 4 * counts[label]:
         return False
-    same_start = a[:1] == b[:1] and re.findall(r"\d+", a) == re.findall(r"\d+", b) and len(b) >= 4
+    like_words = a[:1] == b[:1] and (a + b).isalpha() and len(b) >= 4
     near = abs(len(a) - len(b)) <= 1 and (sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() > 0.8)
-    return same_start and near
+    return like_words and near
 
 # %% ../../nbs/7_tools/715_suspicious.ipynb #8a51005d
 _NO_LABEL = re.compile(r"#[A-Z/0]+[!?]|=.+|[\"“”„〃]|''|ditto", re.IGNORECASE)
