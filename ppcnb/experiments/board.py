@@ -161,7 +161,7 @@ class Benchmark:
 
     @property
     def leaderboard(self) -> pd.DataFrame:
-        """A row for each model, best first: each score with its `_se`, the `gap` to the leader, and the `kind`."""
+        """A row per model, best first: each score, its `_se`, the `gap` to the leader, and the `kind`."""
         columns = {}
         for score, wide in self._wide.items():
             columns[score], columns[f"{score}_se"] = overall(wide)

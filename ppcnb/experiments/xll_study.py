@@ -50,7 +50,7 @@ def fit_model(
     validation: bool = True,
     store: bool = True,
 ) -> Result:
-    """One model on one split. `references` replace the shipped ones, and `store` keeps it for `score_fits`."""
+    """One model on one split. `references` replace the shipped ones; `store` keeps it for `score_fits`."""
     who = who or model_factory(model)
     is_gp = who.source == model == "gp"
     split = dataset.split(seed)
