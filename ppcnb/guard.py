@@ -202,7 +202,8 @@ class Guard:
                     other = _unused(real)
                 saved[output] = other
                 if stem not in new_stems:
-                    warn(f"{output} was changed during the work, and is left as it is. Ours is {other}.")
+                    shown = other if output.is_symlink() else output.with_name(other.name)
+                    warn(f"{output} was changed during the work, and is left as it is. Ours is {shown}.")
                 new_stems[stem] = other.stem
         return saved
 

@@ -113,10 +113,8 @@ def test_the_report_answers_the_scientists_questions(tmp_path):
     best = runs.loc[runs.y.idxmax()]
     assert f"gave {best.y:.6g}: {best.id} (" in made.verdict and made.verdict in made._repr_html_()
     page = (tmp_path / "next.html").read_text(encoding="utf-8")
-    assert (
-        all(f"<td>{name}</td>" in page for name in made.picks.id)
-        and f"<td>{made.chances[0]:.0%}</td>" in page
-    )
+    assert all(f"<td>{name}</td>" in page for name in made.picks.id)
+    assert made.chances[0] < 0.005 and "<td>under 1%</td>" in page  # the best run is measured already
     assert "typical error" in page and "best predicted setting" in page and "improvement to expect" in page
     effects = page[page.index("Which factors matter") :]
     assert max(effects.index("heat"), effects.index("solvent")) < effects.index("idle")

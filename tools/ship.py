@@ -4,9 +4,8 @@
 
 A run need not be over. Its complete splits replace the same splits in ppcnb/results, and others are kept.
 A split is left out while it lacks one of the seven models, an acquisition, or one of the run's selectors.
-Fits that were scored under the shipped references go onto the leaderboard too, with the seven's scores
-under each other.
-The references themselves are never written: cited scores depend on them.
+A run on a track goes onto the leaderboard, and an XLL run there freezes its judges. A benchmark's entries
+join the board under those. References and judges are never replaced: cited scores depend on them.
 """
 
 import argparse
@@ -17,20 +16,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppcnb.experiments.board import by_split
-from ppcnb.experiments.protocol import RESULTS, VIEWS, read_shipped
-from ppcnb.experiments.summaries import complete
+from ppcnb.experiments.baselines import tal_gains
+from ppcnb.experiments.protocol import REFERENCE_FORMAT, RESULTS, VIEWS, read_shipped, reference_path
+from ppcnb.experiments.scoring import WEAKENED
+from ppcnb.experiments.summaries import among, complete
 from ppcnb.experiments.tal_study import ACQUISITIONS
+from ppcnb.experiments.xll_study import fit_name, run_references
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.runner.folder import RunFolder, in_order, json_bytes
+from ppcnb.runner.folder import RunFolder, in_order, json_bytes, read_json
 from ppcnb.storage import atomic_write
 
 PAPER_STUDIES = ("xll", "tal", "toy")
 COMMANDS = {
-    "leaderboard": [
-        f"ppcnb run xll --out DIR --models {','.join(PAPER_MODELS)},laplace,bgp,blind,committee",
-        "ppcnb run benchmark --out DIR2 --models committee --no-validation",
-    ],
+    "cheats": ["python benchmarks/board_cheats.py XLL_RUN DIR"],
     "ranking": [
         "python benchmarks/ranking_fits.py FOLDER FITS",
         "python benchmarks/ranking.py FOLDER DIR --fits FITS",
@@ -38,7 +36,6 @@ COMMANDS = {
     "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
     "calibration": ["python benchmarks/calibrations.py LAB_FOLDER DIR"],
     "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
-    "development": ["python benchmarks/development.py FOLDER DIR"],
     "batches": ["python benchmarks/batches.py DIR"],
     "selectors": ["python benchmarks/selectors_bmdal.py FOLDER DIR"],
 }
@@ -71,7 +68,7 @@ def write(study: str, tables: Mapping[str, pd.DataFrame], commands: list[str], r
 
 def _splits(table: pd.DataFrame, *more: str) -> pd.MultiIndex:
     return pd.MultiIndex.from_frame(
-        table[[c for c in ("part", "dataset", "dim", "seed", *more) if c in table]]
+        table[[c for c in ("track", "part", "dataset", "dim", "seed", *more) if c in table]]
     )
 
 
@@ -129,43 +126,85 @@ def _ship_study(folder: RunFolder, study: str, results: Path) -> pd.DataFrame:
     whole, own = _splits(rows).unique(), [name for name in tables if name.startswith(study)]
     new = {name: tables[name][_splits(tables[name]).isin(whole)] for name in own} | {study: rows}
     if study == "tal" and settings["budget"] == "quick":
-        # The acquisitions ship at the standard budget. These are what the quick selectors have to beat.
-        new = {"tal": rows.query("part == 'selectors'"), "tal_random": rows.query("acquisition == 'random'")}
+        new = {"tal": rows.query("part == 'selectors'")}  # the acquisitions ship at the standard budget
     shipped = {name: merged(name, table, results) for name, table in new.items() if len(table)}
     shipped[f"{study}_tasks"] = merged_tasks(study, folder.task_table(), results)
     write(study, shipped, _commands(study, shipped.get(study, read_shipped(study, results))), results)
     return rows
 
 
-def _ship_board(folder: RunFolder, name: str, results: Path) -> pd.DataFrame:
-    tables = folder.tables()
-    if "entries" not in tables:
+def _freeze(folder: RunFolder, rows: pd.DataFrame, results: Path) -> None:
+    """Stores the references of each split's judge. A split that has them keeps them."""
+    files = {}
+    for (track, dataset, seed), own in rows.groupby(["track", "dataset", "seed"]):
+        models = [name for name in own.model if name not in WEAKENED]
+        y = folder.arrays(fit_name(dataset, models[0], seed), "test")["y"]
+        references = run_references(folder, dataset, seed, models).values()
+        arrays = {
+            "models": np.array(models),
+            "residual": np.array([y - each.mean for each in references], np.float32),
+            "scale": np.array([each.scale for each in references], np.float32),
+            "companions": np.array([each.batches[:, 1:] for each in references], np.min_scalar_type(len(y))),
+        }
+        path = reference_path(results, dataset, seed, track)
+        if not path.exists():
+            files[path] = arrays
+            continue
+        with np.load(path) as kept:
+            if not all(np.array_equal(kept[key], array) for key, array in arrays.items()):
+                raise ValueError(
+                    f"{dataset} {seed} has a judge on the {track} track, and cited scores depend on it. "
+                    "Enter new models with ppcnb run benchmark."
+                )
+    for path, arrays in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            np.savez_compressed(file, format_version=REFERENCE_FORMAT, **arrays)
+
+
+def _board_commands(study: str, rows: pd.DataFrame) -> list[str]:
+    """A command for each group of data sets that share their seeds."""
+    seeds = rows.groupby("dataset").seed.agg(lambda some: ",".join(map(str, sorted(set(some)))))
+    models = ",".join(name for name in rows.model.unique() if name not in WEAKENED)
+    own = " --budget quick --predictors oracle" if study == "tal" else ""
+    return [
+        f"ppcnb run {study} --track {rows.track.iloc[0]} --out DIR --datasets {','.join(group.index)} "
+        f"--seeds {listed} --models {models}{own}"
+        for listed, group in seeds.groupby(seeds)
+    ]
+
+
+def _ship_board(folder: RunFolder, study: str, results: Path) -> pd.DataFrame:
+    tables, track = folder.tables(), folder.description()["settings"].get("track", "random")
+    name, source = ("leaderboard_tal", "tal") if study == "tal" else ("leaderboard", "judged")
+    if source not in tables:
         raise ValueError(f"{folder.path} has no scored fit yet, so there is nothing to ship.")
-    rows = complete(by_split(tables["entries"]), ["dataset", "seed"], "model")
-    names = rows.model.str.removesuffix("_entry")
-    rows["model"] = names.mask((names == "committee") & ~rows.validation, "committee_train_only")
+    rows = tal_gains(tables["tal"]) if study == "tal" else tables["judged"]
+    rows = complete(rows, ["dataset", "seed"], "model").assign(track=track)
+    rows["model"] = rows.model.str.removesuffix("_entry")
+    tasks = folder.task_table()
+    tasks[["task", "kind"]] = f"{track}-" + tasks[["task", "kind"]]
     shipped = {
         name: merged(name, rows, results, apart="model"),
-        f"{name}_tasks": merged_tasks(name, folder.task_table(), results),
+        "leaderboard_tasks": merged_tasks("leaderboard", tasks, results),
     }
-    if name == "leaderboard" and "xll" in tables:
-        seven = tables["xll"][tables["xll"][["model", "reference"]].isin(PAPER_MODELS).all(axis=1)]
+    if study == "xll":
+        _freeze(folder, rows, results)
+        seven = among(tables["xll"], PAPER_MODELS).assign(track=track)
         shipped["leaderboard_xll"] = merged("leaderboard_xll", _whole("xll", seven), results)
-    write(name, shipped, COMMANDS[name], results)
+    earlier = (read_json(results / "leaderboard.json") or {}).get("commands", [])
+    write("leaderboard", shipped, list(dict.fromkeys([*earlier, *_board_commands(study, rows)])), results)
     return rows
 
 
-def ship(run: str | os.PathLike[str], results: Path = RESULTS, board: str | None = None) -> pd.DataFrame:
+def ship(run: str | os.PathLike[str], results: Path = RESULTS) -> pd.DataFrame:
     """Merges a run, finished or not, into the folder `results`. Returns the rows that it added."""
     folder = RunFolder(run)
-    study = folder.description()["study"]
-    if board or study == "benchmark":
-        return _ship_board(folder, board or "leaderboard", results)
+    study, settings = (folder.description()[key] for key in ("study", "settings"))
+    if study == "benchmark" or "track" in settings:
+        return _ship_board(folder, study, results)
     if study in PAPER_STUDIES:
-        rows = _ship_study(folder, study, results)
-        if "entries" in folder.tables():
-            _ship_board(folder, "leaderboard", results)
-        return rows
+        return _ship_study(folder, study, results)
     if not (tables := folder.tables()):
         raise ValueError(f"{run} has no finished task yet, so there is nothing to ship.")
     write(
@@ -178,11 +217,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Path, metavar="DIR", help="the output folder of a run")
     parser.add_argument("--into", type=Path, default=RESULTS, help="default: ppcnb/results")
-    parser.add_argument("--board", choices=["leaderboard", "development"], help="ship to this board alone")
     arguments = parser.parse_args()
     for run in arguments.runs:
         try:
-            rows = ship(run, arguments.into, arguments.board)
+            rows = ship(run, arguments.into)
         except ValueError as error:
             parser.exit(2, f"Error: {error}\n")
         print(f"{run}: shipped {len(rows):,} rows")

@@ -111,17 +111,20 @@ class Commands(click.Group):
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def model_names(ctx: click.Context | None, param: click.Parameter | None, value: str) -> list[str]:
-    """The distinct names in a list with commas."""
+def model_names(
+    ctx: click.Context | None, param: click.Parameter | None, value: str, more: tuple[str, ...] = ()
+) -> list[str]:
+    """The distinct names in a list with commas. `more` are allowed beside our models'."""
+    known = [*MODEL_CLASSES, *more]
     names = list(
         dict.fromkeys(
             name.strip() if ":" in name else name.strip().lower() for name in value.split(",") if name.strip()
         )
     )
-    unknown = [name for name in names if name not in MODEL_CLASSES and ":" not in name]
+    unknown = [name for name in names if name not in known and ":" not in name]
     if unknown or not names:
         raise click.BadParameter(
-            f"{(unknown or [value])[0]!r} is not a model. Choose from {', '.join(MODEL_CLASSES)}, or give "
+            f"{(unknown or [value])[0]!r} is not a model. Choose from {', '.join(known)}, or give "
             "package.module:name."
         )
     if any(":" in name for name in names) and (here := str(Path.cwd())) not in sys.path:

@@ -53,6 +53,11 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Not an input, in table files.")
 @click.option("--seeds", metavar="1-10", help="Splits, or draws of the toy task.  [default: 1-10]")
 @click.option("--models", metavar="A,B", help="Ours, or package.module:name.  [default: the paper's seven]")
+@click.option(
+    "--track",
+    type=click.Choice(["random", "shift"]),
+    help="The leaderboard's splits.  [default: random for benchmark, else the paper's]",
+)
 @click.option("--measures", metavar="A,B", help="benchmark: any of xll, tal and toy.  [default: xll]")
 @click.option(
     "--budget",
@@ -83,7 +88,8 @@ def run(study: str, out: Path, **options: Any) -> None:
     """
     options |= {key: parse_names(options[key]) for key in ("datasets", "measures", "predictors")}
     options |= {key: parse_numbers(options[key], f"--{key}") for key in ("seeds", "dims")}
-    options["models"] = None if options["models"] is None else model_names(None, None, options["models"])
+    if options["models"] is not None:
+        options["models"] = model_names(None, None, options["models"], ("forest", "fixed_kernel"))
     options = {key: value for key, value in options.items() if value not in (None, False, ())}
     studies_only = {"keep_predictions", "part", "predictors", "rounds", "dims"}
     foreign = studies_only if study == "benchmark" else {"measures", "no_validation"}

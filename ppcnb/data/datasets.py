@@ -226,6 +226,11 @@ class Dataset:
     is_users: ClassVar[bool] = False
 
     @property
+    def has_paper_splits(self) -> bool:
+        """Whether the released references are of these rows."""
+        return not self.is_users
+
+    @property
     def identity(self) -> dict[str, str]:
         """What a stored task records of these data. A named data set needs nothing."""
         return (

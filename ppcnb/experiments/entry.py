@@ -21,6 +21,7 @@ from .baselines import load_baselines, run_scores, split_tasks
 from .board import SCORES, SPLIT, Benchmark
 from .studies import counts, load_datasets, names, run_in_folder
 from .toy_study import toy_entry
+from .tracks import TRACKS, GivenSplits
 from ..models.registry import BUDGET_NAMES
 from ..runner.folder import RunFolder
 from ..runner.queue import run_tasks
@@ -28,9 +29,10 @@ from ..support.checks import as_choice, as_flag, warn
 from ..support.showing import is_watched
 
 # %% ../../nbs/5_experiments/510_benchmark.ipynb #d57736a4
-def leaderboard() -> Benchmark:
-    """The shipped baselines and controls alone."""
-    return Benchmark(load_baselines(None, ["xll"]).scores["xll"].reset_index(drop=True))
+def leaderboard(track: str = "random") -> Benchmark:
+    """The shipped baselines and controls alone, on the track "random" or "shift"."""
+    theirs = load_baselines(None, ["xll"], as_choice(track, "track", TRACKS))
+    return Benchmark(theirs.scores["xll"].assign(track=track).reset_index(drop=True))
 
 # %% ../../nbs/5_experiments/510_benchmark.ipynb #ff34ef75
 TOY_DIMS = (3, 9)
@@ -45,6 +47,7 @@ def benchmark(
     datasets: Iterable[str] | Mapping[str, Any] | None = None,
     seeds: Iterable[int] | None = None,
     *,
+    track: str = "random",
     name: str = "yours",
     baselines: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
@@ -62,7 +65,8 @@ def benchmark(
 
     `model` is anything with `fit` and `predict`, which is copied for each split; or one of our names, a
     scikit-learn regressor, or a function of (dataset, seed) that makes a model; or a dict of these by name.
-    `datasets` are names of ours, or a dict from names to (X, y). `measures` are among "xll", "tal" and "toy".
+    `datasets` are names of ours, or a dict from names to (X, y) or to a list of splits. The `track` "shift"
+    tests beyond the training rows, and "random" among them. `measures` are among "xll", "tal" and "toy".
     With `out`, finished tasks are kept there, and the same call carries on. Tasks run in this process, unless
     `workers` or a Dask `scheduler` is given. `validation=False` withholds the validation labels.
     """
@@ -70,7 +74,7 @@ def benchmark(
     budget = as_choice(budget, "budget", BUDGET_NAMES)
     validation = as_flag(validation, "validation")
     wanted = None if seeds is None else counts(seeds, "seeds", [], minimum=0)
-    theirs = load_baselines(baselines, measures)
+    theirs = load_baselines(baselines, measures, as_choice(track, "track", TRACKS))
     scored = list(theirs.references.dataset.unique())
     loaded = [] if measures == ["toy"] else load_datasets(datasets, y, ignore, scored)
     own = {dataset.name for dataset in loaded if dataset.is_users}
@@ -87,9 +91,15 @@ def benchmark(
         tasks += [toy_entry(dim, seed, who, budget) for who in entries]
         splits.append((f"synthetic, d = {dim}", seed))
     if not tasks:
-        raise ValueError("tal has baselines on boston, concrete, energy, wine and yacht. Choose from those.")
+        covered = theirs.scores["tal"].groupby("dataset").seed.max()
+        raise ValueError(
+            f"On this track, tal has baselines on {', '.join(covered.index)}, with the seeds 1 to "
+            f"{covered.min()}. Choose from those."
+        )
 
     settings = {"budget": budget, "baselines": baselines and Path(baselines).resolve().name}
+    if track != "random":
+        settings["track"] = track
     runner = run_tasks if out is None else partial(run_in_folder, force=force)
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
         run = runner(
@@ -102,15 +112,21 @@ def benchmark(
             progress=is_watched() if progress is None else progress,
             here=workers is None and scheduler is None,
         )
+        tables = RunFolder(folder).tables({task.name for task in tasks})
     for task, error in run.failures.items():
         warn(f"{task} failed and is left out. {error}")
 
     entered = tuple(who.name for who in entries)
-    found = _on(run_scores(run.tables, entered, measures), splits)
+    found = run_scores(tables, entered)
     if not found.model.isin(entered).any():
         task, error = next(iter(run.failures.items()))
         raise ValueError(f"No split could be scored. {task} failed with {error}")
     stored = _on(pd.concat(theirs.scores[measure] for measure in measures), splits)
     scores = pd.concat([stored[~stored.dataset.isin(own)], found], ignore_index=True)
     source = "fitted" if own and len(own) == len(loaded) else "given" if baselines else "shipped"
-    return Benchmark(scores, entered, run.failures, source, single)
+    if not any(isinstance(dataset, GivenSplits) for dataset in loaded):
+        scores["track"] = track
+    result = Benchmark(scores, entered, run.failures, source, single)
+    for note in result.notes:
+        warn(note)
+    return result

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RESULTS', 'PAPER_TABLES', 'RULE', 'VIEWS', 'REFERENCE_FORMAT', 'paper_table', 'paper_settings', 'dataset_settings',
            'model_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
-           'reference_path', 'read_references', 'shipped_references']
+           'reference_path', 'read_references', 'shipped_references', 'shipped_jury']
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #a1ce3e5c
 from pathlib import Path
@@ -92,7 +92,6 @@ VIEWS = {
     "references": "study == 'xll'",
     "leaderboard": "study == 'leaderboard' and reference.isna()",
     "leaderboard_xll": "study == 'leaderboard' and reference.notna()",
-    "development": "study == 'development'",
 }
 
 
@@ -128,8 +127,9 @@ def load_results(name: str, paper_only: bool = False) -> pd.DataFrame:
 REFERENCE_FORMAT = 1
 
 
-def reference_path(results: Path, dataset: str, seed: int) -> Path:
-    return results / "references" / f"{dataset}-{seed}.npz"
+def reference_path(results: Path, dataset: str, seed: int, track: str | None = None) -> Path:
+    """The file of one of the paper's splits, or of the judge's references on a `track`."""
+    return results / ("references" if track is None else f"judges/{track}") / f"{dataset}-{seed}.npz"
 
 
 def read_references(path: Path, y: Floats) -> dict[str, Reference]:
@@ -147,4 +147,11 @@ def read_references(path: Path, y: Floats) -> dict[str, Reference]:
 def shipped_references(dataset: Dataset, seed: int) -> dict[str, Reference]:
     """The references of one split, or none if the package has none for it."""
     path = reference_path(RESULTS, dataset.name, seed)
-    return {} if dataset.is_users or not path.exists() else read_references(path, dataset.split(seed).test.y)
+    is_shipped = dataset.has_paper_splits and path.exists()
+    return read_references(path, dataset.split(seed).test.y) if is_shipped else {}
+
+
+def shipped_jury(dataset: Dataset, seed: int, track: str) -> dict[str, Reference]:
+    """The references of the frozen judge, for a data set that is on `track`; or none."""
+    path = reference_path(RESULTS, dataset.name, seed, track)
+    return read_references(path, dataset.split(seed).test.y) if path.exists() else {}

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .board import SCORES, by_split
+from .board import KEYS, SCORES, by_split
 from .protocol import paper_table
 from ppcnb.experiments.summaries import (
     PROXIES,
@@ -188,9 +188,16 @@ def _toy_sections(rows: pd.DataFrame) -> Iterator[str]:
 
 # %% ../../nbs/7_tools/742_study_report.ipynb #0c8ddbc8
 def _entry_sections(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    rows = {"under the judge": tables.get("judged", pd.DataFrame(columns=KEYS))}
     if "entries" in tables:
-        means = by_split(tables["entries"]).groupby(["dataset", "model"])[SCORES["xll"]].mean()
-        yield f"Mean scores under the fixed references, in nats per point\n{means.round(4).to_string()}"
+        is_judged = (
+            tables["entries"].set_index(KEYS).index.isin(rows["under the judge"].set_index(KEYS).index)
+        )
+        rows["averaged over the references, with no judge"] = by_split(tables["entries"][~is_judged])
+    for how, some in rows.items():
+        if len(some):
+            means = some.groupby(["dataset", "model"])[SCORES["xll"]].mean()
+            yield f"Mean scores in nats per point; free_gain is {how}\n{means.round(4).to_string()}"
     if "toy_entries" in tables:
         means = tables["toy_entries"].groupby(["dim", "model"])[[*SCORES["toy"], "kl"]].mean()
         yield f"Mean scores against the truth of the synthetic task\n{means.round(4).to_string()}"
@@ -205,10 +212,13 @@ def report(folder: str | os.PathLike[str]) -> str:
     if study not in sections:
         raise ValueError(f"{folder} holds the study {study!r}. A report needs one of {', '.join(sections)}.")
     tasks = run.task_table()
+    track = f" on the {settings['track']} track" if "track" in settings else ""
     parts = [
-        f"The {study} study, at the {settings['budget']} budget: {len(tasks)} tasks done in "
+        f"The {study} study{track}, at the {settings['budget']} budget: {len(tasks)} tasks done in "
         f"{in_words(tasks.cpu_seconds.sum())} of processor time, and {len(failures)} failed."
     ]
+    if track and study != "benchmark":
+        parts.append("The paper's figures are of its own splits, which keep copied rows and have no shift.")
     own = sections[study]
     parts += [*(own(tables[study]) if own and study in tables else []), *_entry_sections(tables)] or [
         "Nothing is complete yet."

@@ -33,6 +33,8 @@ def tal_tasks(
     most = len(dataset.split(seed).pool) // max(1, len(dataset) // 100)
     if rounds > most:
         raise ValueError(f"rounds is {rounds}, but the pool of {dataset.name} lasts for {most}.")
+    # Not the names of the tasks on the paper's rows, which a folder may hold already.
+    stem = f"{dataset.name}-distinct" if getattr(dataset, "had_copies", False) else dataset.name
 
     def task(
         kind: str, function: Any, model: Any, needs: dict[str, tuple[str, str]], **settings: Any
@@ -41,9 +43,7 @@ def tal_tasks(
             model_factory("nkn" if model == ORACLE else model), dataset, budget
         )
         data = {"dataset": dataset}
-        return Task(
-            f"{dataset.name}-{kind}", seed, function, settings, data, needs, identity=dataset.identity
-        )
+        return Task(f"{stem}-{kind}", seed, function, settings, data, needs, identity=dataset.identity)
 
     oracle = task(ORACLE, tal_study.learn_oracle, ORACLE, {})
     kernel = {ORACLE: (oracle.name, "kernel")}

@@ -28,6 +28,8 @@ COLOURS = {
     "bgp": "#44AA99",
     "committee": "#AA4499",
     "blind": "#666666",
+    "fixed_kernel": "#444444",
+    "forest": "#CC6677",
     "gp_diluted": "#88CCEE",
     "nkn": "#117733",
     "oracle": "#117733",

@@ -168,7 +168,7 @@ def plot_leaderboard(board: pd.DataFrame, errors: pd.DataFrame) -> Figure:
                 place,
                 xerr=1.96 * errors[score].get(name, 0),
                 fmt="o",
-                color=colour(str(name).removesuffix("_train_only")),
+                color=colour(name),
                 **look,
             )
         ax.set_xlabel(SCORE_LABELS.get(score, score).replace(" (", "\n("))

@@ -11,7 +11,7 @@ import json
 import os
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -53,8 +53,8 @@ def read_json(path: Path) -> Record | None:
 
 # %% ../../nbs/8_internals/821_folder.ipynb #ba98ae36
 KEY_COLUMNS = (
-    "part", "dataset", "dim", "seed", "acquisition", "selector", "predictor", "round", "reference", "model",
-    "other", "variant", "size",
+    "track", "part", "dataset", "dim", "seed", "acquisition", "selector", "predictor", "round", "reference",
+    "model", "other", "variant", "size",
 )  # fmt: skip
 
 
@@ -148,12 +148,13 @@ class RunFolder:
                 f"arrays/{name}.{label}.npz is missing or damaged. Delete tasks/{name}.json and run again."
             ) from None
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The rows of all finished tasks, by table."""
+    def tables(self, tasks: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
+        """The rows of all finished tasks, or of the named ones, by table."""
         rows: dict[str, list[Row]] = defaultdict(list)
-        for record in self.records().values():
-            for table, some in record["tables"].items():
-                rows[table] += some
+        for name, record in self.records().items():
+            if tasks is None or name in tasks:
+                for table, some in record["tables"].items():
+                    rows[table] += some
         return {table: in_order(pd.DataFrame(some)) for table, some in rows.items() if some}
 
     def task_table(self) -> pd.DataFrame:
