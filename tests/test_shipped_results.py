@@ -1,15 +1,19 @@
 """The shipped studies on real data are whole and agree with each other, and a refitted GP repeats them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from blend_studies import SMALL_DATASETS
 from numpy.testing import assert_allclose
 
+import ppcnb
 from ppcnb.data.datasets import PAPER_DATASETS, load_dataset
 from ppcnb.experiments import benchmark, load_results, run_study
-from ppcnb.experiments.protocol import RESULTS, read_references, reference_path
+from ppcnb.experiments.board import CONTROLS
+from ppcnb.experiments.protocol import RESULTS, read_references, reference_path, shipped_jury
 from ppcnb.experiments.summaries import among
 from ppcnb.experiments.tal_study import ACQUISITIONS, CURVE_PREDICTORS, PREDICTORS
+from ppcnb.experiments.tracks import TRACKS, on_track
 from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
 
@@ -17,6 +21,12 @@ SEEDS = range(1, 11)
 XLL_SPLITS = [(dataset, seed) for dataset in PAPER_DATASETS for seed in SEEDS]
 TAL_SPLITS = [
     (dataset, seed) for dataset, seed in XLL_SPLITS if seed <= (5 if dataset in SMALL_DATASETS else 2)
+]
+BOARD_SPLITS = [
+    (track, dataset, seed)
+    for track, (small, large) in {"random": (10, 3), "shift": (5, 0)}.items()
+    for dataset, seed in XLL_SPLITS
+    if seed <= (small if dataset in SMALL_DATASETS else large)
 ]
 PAIR = ["dataset", "seed", "reference", "model"]
 
@@ -29,9 +39,8 @@ def is_finite(rows):
     return np.isfinite(rows.select_dtypes("number")).all(axis=None)
 
 
-@pytest.mark.parametrize("name", ["xll", "leaderboard_xll"])
-def test_the_xll_study_has_every_pair_on_every_split(name):
-    rows = load_results(name)
+def test_the_xll_study_has_every_pair_on_every_split():
+    rows = load_results("xll")
     pairs = [(reference, model) for reference in PAPER_MODELS for model in PAPER_MODELS]
     assert list(scores(rows).index) == sorted((*split, *pair) for split in XLL_SPLITS for pair in pairs)
     assert is_finite(rows) and set(rows.budget) == {"standard"}
@@ -46,12 +55,6 @@ def test_the_tal_studies_have_every_curve_and_ranking():
         for split in TAL_SPLITS
         for line in lines
     }
-    small = [split for split in TAL_SPLITS if split[0] in SMALL_DATASETS]
-    expected |= {
-        (*split, "selectors", "batchmig", name, "oracle"): list(range(11))
-        for split in small
-        for name in ("bgp", "blind", "committee")
-    }
     keys = ["dataset", "seed", "part", "acquisition", "selector", "predictor"]
     assert rows.groupby(keys)["round"].agg(sorted).to_dict() == expected
     assert is_finite(rows)
@@ -60,20 +63,38 @@ def test_the_tal_studies_have_every_curve_and_ranking():
 
 def test_every_model_on_the_leaderboard_has_every_split():
     rows = load_results("leaderboard")
-    newer = ["laplace", "bgp", "committee", "committee_train_only", "blind", "gp_diluted", "identity"]
-    found = {model: sorted(zip(own.dataset, own.seed)) for model, own in rows.groupby("model")}
-    assert found == dict.fromkeys([*PAPER_MODELS, *newer], sorted(XLL_SPLITS))
-    assert is_finite(rows) and not rows.query("model == 'committee_train_only'").validation.any()
+    found = {model: sorted(zip(own.track, own.dataset, own.seed)) for model, own in rows.groupby("model")}
+    models = [*PAPER_MODELS, "laplace", "bgp", "committee", "forest", *CONTROLS]
+    assert found == dict.fromkeys(models, sorted(BOARD_SPLITS)) and is_finite(rows)
 
 
-@pytest.mark.parametrize("name", ["gp", "blind"])
-def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, name):
-    rows = benchmark([name], datasets=["yacht", "boston"], seeds=[1, 2]).splits.set_index(PAIR[:2])
-    again, shipped = (
-        rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name)
-    )
-    assert len(again) == 4
-    assert_allclose(again, shipped, atol=0.001)
+@pytest.mark.parametrize("track", TRACKS)
+def test_a_model_entered_again_gets_its_row_of_the_leaderboard(uci, track):
+    names = ["gp", "blind", "fixed_kernel", "forest"]
+    rows = benchmark(names, ["yacht", "concrete"], [1, 2], track=track).splits.set_index(PAIR[:2])
+    for name in names:
+        again, shipped = (
+            rows[rows.model == each][["xll", "free_gain"]].sort_index() for each in (f"{name}_entry", name)
+        )
+        assert len(again) == 4
+        assert_allclose(again, shipped, atol=0.001)
+
+
+@pytest.mark.parametrize("dataset", PAPER_DATASETS)
+def test_each_judge_is_the_baseline_with_the_best_log_likelihood(uci, dataset):
+    data, rows = load_dataset(dataset), load_results("leaderboard").query("dataset == @dataset")
+    for (track, seed), own in rows.groupby(["track", "seed"]):
+        tracked = on_track(data, track)
+        y, jury = tracked.split(seed).test.y, shipped_jury(tracked, seed, track)
+        fits = pd.Series({name: reference.log_likelihood(y) for name, reference in jury.items()})
+        assert_allclose(fits, own.set_index("model").log_likelihood[fits.index], rtol=1e-4, atol=1e-4)
+        assert set(own.judge) == {fits.idxmax()}
+
+
+def test_a_split_with_no_judge_still_gives_the_papers_xll(uci):
+    with pytest.warns(ppcnb.PPCWarning, match=r"count in table alone: power \[4\]"):
+        found = benchmark({"mine": "blind"}, ["power"], [1, 4])
+    assert found.table.n_seeds.tolist() == [2] and "power [1]" in found.protocol
 
 
 def test_the_blend_study_scored_the_shipped_fits():

@@ -140,10 +140,8 @@ def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_pat
     rows = ship(out, results)
     assert set(zip(rows.part, rows.predictor)) == {("selectors", "oracle")}
     ship(tal_run.folder, results)
-    for name, which in {"tal": "part == 'selectors'", "tal_random": "acquisition == 'random'"}.items():
-        assert_frame_equal(
-            load_results(name), tal_run.tables["tal"].query(which).reset_index(drop=True), rtol=1e-8
-        )
+    selectors = tal_run.tables["tal"].query("part == 'selectors'").reset_index(drop=True)
+    assert_frame_equal(load_results("tal"), selectors, rtol=1e-8)
 
 
 def test_the_toy_study_scores_every_variant(tmp_path, results):
@@ -169,9 +167,6 @@ def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
     assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8, check_like=True)
     ship(xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
-    assert_frame_equal(load_results("leaderboard_xll"), load_results("xll"))
-    board = load_results("leaderboard").set_index(["model", "seed"]).xll
-    assert_allclose(board["gp"], xll_run.tables["xll"].query("model == 'gp'").groupby("seed").xll.mean())
 
     load_results("scores").assign(budget="paper").to_csv(results / "scores.csv", index=False)
     with pytest.raises(ValueError, match="another budget"):
@@ -239,7 +234,7 @@ def test_a_benchmark_that_stops_loses_no_split_and_resumes(xll_run, tmp_path, st
         with pytest.raises(KeyboardInterrupt):
             benchmark(make, baselines=xll_run.folder, out=tmp_path)
     else:
-        with pytest.warns(ppcnb.PPCWarning, match="fit-diabetes-yours-2 failed.*It diverged"):
+        with pytest.warns(ppcnb.PPCWarning, match="judged-diabetes-yours-2 failed.*It diverged"):
             assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [1]
     mended.touch()
     assert benchmark(make, baselines=xll_run.folder, out=tmp_path).table.n_seeds.tolist() == [2]
@@ -323,7 +318,7 @@ def test_the_exit_status_shows_a_failed_model(tmp_path, monkeypatch):
         ("run xll --seeds 3-1", "--seeds must be like"),
         ("run xll --seeds 1,,2", "--seeds must be like"),
         ("run xll --datasets cement", "not 'cement'"),
-        ("run xll --datasets diabetes --models gp,forest", "'forest' is"),
+        ("run xll --datasets diabetes --models gp,trees", "'trees' is"),
         ("run xll --datasets ,", "datasets is empty"),
         ("run toy --datasets diabetes", "no use for datasets"),
         ("run xll --no-validation", "no use for --no-validation"),

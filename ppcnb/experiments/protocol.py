@@ -111,7 +111,7 @@ def load_results(name: str, paper_only: bool = False) -> pd.DataFrame:
     """One of the tables that ship with the package, such as "xll", "tal", "toy" or "leaderboard".
 
     A study's table is in the form that `ppcnb run` writes. "xll" holds an eighth model and reference,
-    laplace, and "tal" three more selectors. `paper_only` leaves just the paper's seven, as in our tables.
+    laplace, and "leaderboard" more still. `paper_only` leaves just the paper's seven, as in our tables.
     "xll_fits", "xll_differences", "toy_baselines" and "xll_tasks" (likewise for the others) give details.
     """
     names = [*VIEWS, *sorted(path.stem for path in RESULTS.glob("*.csv"))]
