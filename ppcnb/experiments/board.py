@@ -111,7 +111,7 @@ class Benchmark:
     @cached_property
     def splits(self) -> pd.DataFrame:
         """Every model's scores on every split."""
-        rows = self.scores[~self._has_reference]
+        rows = self.scores[~self._has_reference].round({"free_gain": 10, "xll_gain": 10})  # identity has 0
         return rows.groupby(KEYS, as_index=False).first().dropna(axis=1, how="all").infer_objects()
 
     @cached_property
