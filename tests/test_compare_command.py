@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import ppcnb
 from ppcnb.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.reports.rankings import TERMS
 
 pytestmark = pytest.mark.usefixtures("tables")
 
@@ -49,6 +50,13 @@ def test_paper_settings_apply_above_the_quick_budget(made, uci, budget):
     settings = {} if budget == "quick" else ppcnb.experiments.paper_settings("bbb", "yacht")
     assert made[-1] == {"name": "bbb", "budget": budget, "seed": 1, "device": "cpu:0", **settings}
     assert ("width" in made[-1]) == (budget == "standard")
+
+
+def test_the_report_explains_every_column():
+    rng = np.random.default_rng(0)
+    p = ppcnb.Predictive.from_samples(rng.normal(size=(50, 20)).cumsum(1), noise_var=1)
+    columns = ppcnb.compare({"walk": p}, rng.normal(size=20)).table.columns
+    assert set(columns) == set(", ".join(TERMS).split(", "))
 
 
 def test_hmc_is_as_narrow_as_in_the_studies(made, uci):
