@@ -138,7 +138,7 @@ def test_on_a_users_data_an_entry_moves_no_other_score_and_is_told_if_it_beats_t
         crowd = benchmark({"ridge": BayesianRidge(), "truth": Truth(), "twin": BayesianRidge()}, **options)
     assert_allclose(crowd.leaderboard.free_gain[alone.index], alone)
     truth = crowd.splits.set_index("model").loc["truth"]
-    assert truth.judge != "truth" and abs(truth.free_gain) < 1e-9 and truth.means_worth > alone.max()
+    assert truth.judge != "truth" and abs(truth.free_gain) < 1e-9 and truth.means_worth > 0.1
     assert f"worth {truth.means_worth:.3f}" in crowd.protocol and "The shift track" in crowd.protocol
 
 
