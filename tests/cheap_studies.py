@@ -1,9 +1,12 @@
 """Lets the real studies run in seconds: in this process, with a few steps for each model."""
 
 import os
+import shutil
 from concurrent.futures import Future
 from contextlib import contextmanager
 from unittest import mock
+
+import pytest
 
 from ppcnb.experiments import protocol
 from ppcnb.runner import queue as runner
@@ -37,3 +40,17 @@ def cheap_studies():
 
     with in_this_process(), mock.patch.object(protocol, "budget_settings", settings):
         yield
+
+
+@pytest.fixture(scope="module")
+def cheap():
+    with cheap_studies():
+        yield
+
+
+@pytest.fixture
+def results(tmp_path, monkeypatch):
+    """An empty folder in place of the package's results."""
+    shutil.copytree(protocol.RESULTS / "paper", tmp_path / "results" / "paper")
+    monkeypatch.setattr(protocol, "RESULTS", tmp_path / "results")
+    return protocol.RESULTS

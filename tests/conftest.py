@@ -13,7 +13,7 @@ import matplotlib  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-pytest_plugins = ["command_line"]
+pytest_plugins = ["cheap_studies", "command_line"]
 
 settings.register_profile(
     "ppcnb",

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from cheap_studies import FEW_STEPS, cheap_studies
+from cheap_studies import FEW_STEPS
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -19,7 +19,6 @@ from ppcnb.experiments import (
     benchmark,
     load_results,
     paper_settings,
-    protocol,
     report,
     run_study,
 )
@@ -32,11 +31,7 @@ from ppcnb.runner.folder import RunFolder
 
 TINY = {"datasets": "diabetes", "budget": "quick", "progress": False}
 
-
-@pytest.fixture(scope="module", autouse=True)
-def cheap():
-    with cheap_studies():
-        yield
+pytestmark = pytest.mark.usefixtures("cheap")
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +50,6 @@ def tal_run(cheap, tmp_path_factory):
         )
     assert not run.failures and run.n_reused == 1  # the oracle
     return run
-
-
-@pytest.fixture
-def results(tmp_path, monkeypatch):
-    """An empty folder in place of the package's results."""
-    shutil.copytree(protocol.RESULTS / "paper", tmp_path / "results" / "paper")
-    monkeypatch.setattr(protocol, "RESULTS", tmp_path / "results")
-    return protocol.RESULTS
 
 
 def without(run, tmp_path, *patterns):

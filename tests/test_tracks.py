@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from cheap_studies import FEW_STEPS, cheap_studies
+from cheap_studies import FEW_STEPS
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,11 +25,7 @@ from ppcnb.models import make_model
 X, Y = make_friedman1(150, n_features=5, noise=0.5, random_state=0)
 QUICK = {"budget": "quick", "progress": False}
 
-
-@pytest.fixture(scope="module", autouse=True)
-def cheap():
-    with cheap_studies():
-        yield
+pytestmark = pytest.mark.usefixtures("cheap")
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +35,6 @@ def shift_run(cheap, tmp_path_factory):
     run = run_study("xll", out, datasets="diabetes", seeds=[1, 2], models=models, track="shift", **QUICK)
     assert not run.failures
     return run
-
-
-@pytest.fixture
-def results(tmp_path, monkeypatch):
-    shutil.copytree(protocol.RESULTS / "paper", tmp_path / "results" / "paper")
-    monkeypatch.setattr(protocol, "RESULTS", tmp_path / "results")
-    return protocol.RESULTS
 
 
 class Truth:
