@@ -40,6 +40,14 @@ def test_bgp_is_honest_on_fifteen_rows_where_gp_is_not():
     assert gp_coverage < 0.9 < coverage < 0.99 and likelihood > gp_likelihood
 
 
+def test_a_few_pairs_that_agree_do_not_make_bgp_sure_of_a_law_with_many_levels():
+    X = pd.DataFrame({"ligand": [*"aabbccddefgh"], "base": [*"pqpqrsprsqrt"], "solvent": [*"wxyzzzzyxzzy"]})
+    y = np.array([80.2, 80.0, 76.5, 76.9, 84.1, 83.3, 82.6, 82.4, 12.0, 71.0, 66.0, 45.0])
+    untried = pd.DataFrame({"ligand": ["a"], "base": ["t"], "solvent": ["y"]})
+    lower, upper = make_model("bgp").fit(X, y).predict(untried).interval()
+    assert upper - lower > y.std()
+
+
 @settings(max_examples=5)
 @given(st.permutations("abcdefgh"))
 def test_the_names_of_levels_mean_nothing_to_bgp(names):

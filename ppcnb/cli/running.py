@@ -89,7 +89,9 @@ def run(study: str, out: Path, **options: Any) -> None:
     options |= {key: parse_names(options[key]) for key in ("datasets", "measures", "predictors")}
     options |= {key: parse_numbers(options[key], f"--{key}") for key in ("seeds", "dims")}
     if options["models"] is not None:
-        options["models"] = model_names(None, None, options["models"], ("forest", "fixed_kernel"))
+        from ppcnb.experiments.company import COMPANY
+
+        options["models"] = model_names(None, None, options["models"], tuple(COMPANY))
     options = {key: value for key, value in options.items() if value not in (None, False, ())}
     studies_only = {"keep_predictions", "part", "predictors", "rounds", "dims"}
     foreign = studies_only if study == "benchmark" else {"measures", "no_validation"}

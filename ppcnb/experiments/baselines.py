@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..data.datasets import Dataset
 from .board import CONTROLS, KEYS, SCORES, SPLIT, by_split
-from .company import COMPANY, study_models
+from .company import COMPANY, is_shipped, study_models
 from .protocol import load_results, shipped_jury
 from .summaries import among, complete
 from .tal_study import ORACLE, PARTS
@@ -91,7 +91,7 @@ class Baselines:
         if not (entries := study_models(models)):
             raise ValueError("There is no model to enter. Give at least one.")
         for who in entries:
-            if who.name in taken and not who.is_ours and who.source not in COMPANY.values():
+            if who.name in taken and not is_shipped(who):
                 raise ValueError(f"name must be a string that no baseline has, not {who.name!r}.")
         # One of ours that is entered again must be told from its shipped row.
         return [

@@ -21,7 +21,7 @@ from .baselines import load_baselines, run_scores, split_tasks
 from .board import SCORES, SPLIT, Benchmark
 from .studies import counts, load_datasets, names, run_in_folder
 from .toy_study import toy_entry
-from .tracks import TRACKS, GivenSplits
+from .tracks import SEEDS, TRACKS, GivenSplits
 from ..models.registry import BUDGET_NAMES
 from ..runner.folder import RunFolder
 from ..runner.queue import run_tasks
@@ -87,7 +87,7 @@ def benchmark(
         for seed in theirs.seeds(dataset, wanted):
             tasks += split_tasks(dataset, seed, entries, measures, theirs, budget, validation, finished)
             splits.append((dataset.name, seed))
-    for dim, seed in product(TOY_DIMS, wanted or range(1, 11)) if "toy" in measures else []:
+    for dim, seed in product(TOY_DIMS, wanted or SEEDS) if "toy" in measures else []:
         tasks += [toy_entry(dim, seed, who, budget) for who in entries]
         splits.append((f"synthetic, d = {dim}", seed))
     if not tasks:

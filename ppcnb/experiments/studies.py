@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..data.datasets import DATASET_NAMES, PAPER_DATASETS, Dataset, Split, load_dataset
-from .company import COMPANY, study_models
+from .company import is_shipped, study_models
 from .tal_study import ORACLE, PARTS, PREDICTORS
 from .tal_tasks import tal_tasks
 from .toy_study import DIMS, toy_tasks
@@ -124,7 +124,7 @@ TABLES = {
 def _watched(task: Task) -> dict[str, object]:
     who, dataset, references = map(task.data.get, ["who", "dataset", "references"])
     watched = {}
-    if who and not who.is_ours and who.source not in COMPANY.values():
+    if who and not is_shipped(who):
         watched[f"the model {who.name}"] = who.source
     if dataset and dataset.is_users:
         watched[f"the data set {dataset.name}"] = dataset.identity

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SAMPLED_ROWS', 'EXACT_ROWS', 'INDUCING_POINTS', 'MAX_GAPS', 'LEAST_WEIGHT', 'slice_step', 'Peak', 'climb', 'chain',
-           'peaks_of', 'log_volume', 'some_settings', 'settings_in', 'Member', 'member', 'BGP']
+           'peaks_of', 'effects_in', 'log_volume', 'some_settings', 'settings_in', 'Member', 'member', 'BGP']
 
 # %% ../../nbs/1_models/119_bgp.ipynb #40e7b536
 import math
@@ -19,7 +19,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from .additive import evening
+from .additive import Axis, evening
 from .descriptors import axes_of, check_described, described_factors
 from .functions import FunctionCovariance, posterior_functions
 from .inputs import Factors, Settings, pooled
@@ -91,6 +91,11 @@ def peaks_of(rough: Evidence, smooth: Evidence) -> list[Peak]:
     return [higher, climb(smooth, np.zeros(len(smooth.hypothesis.mean)))]
 
 # %% ../../nbs/1_models/119_bgp.ipynb #a08880e7
+def effects_in(axes: list[Axis], X: Floats) -> int:
+    """How many numbers a straight-line law needs at the rows X, beside its constant."""
+    return sum(len(set(X[:, axis.column])) - 1 if axis.levels else 1 for axis in axes if axis.points is None)
+
+
 def log_volume(peak: Peak, information: Floats) -> float:
     """log p(y) under the peak's hypothesis, with the evidence's constant."""
     return peak.height - 0.5 * np.linalg.slogdet(np.eye(len(information)) + information)[1]
@@ -197,7 +202,7 @@ class BGP(Regressor):
             peaks = peaks_of(*evidences)
         self._starts: list[Floats] = [peak.scores for peak in peaks]
         informations = [peak.evidence.information(peak.scores) for peak in peaks]
-        odds = min(0, len(first.y) - 2 * len(self._axes) - 2)
+        odds = min(0, len(first.y) - 2 * effects_in(self._axes, first.X) - 2)
         weights = softmax(np.add([*map(log_volume, peaks, informations)], [0, odds]))
 
         if sampled := len(first.y) == len(settings.y):
