@@ -24,7 +24,7 @@ TAL_SPLITS = [
 ]
 BOARD_SPLITS = [
     (track, dataset, seed)
-    for track, (small, large) in {"random": (10, 2), "shift": (5, 0)}.items()
+    for track, (small, large) in {"random": (10, 3), "shift": (5, 0)}.items()
     for dataset, seed in XLL_SPLITS
     if seed <= (small if dataset in SMALL_DATASETS else large)
 ]
