@@ -119,5 +119,7 @@ def tasks(given: argparse.Namespace) -> Iterator[Task]:
 
 
 if __name__ == "__main__":
-    given = options(__doc__, 20, methods=METHODS | WITH_DESCRIPTORS, tables=lab.SOURCES | fronts.TABLES)
+    given = options(
+        __doc__, 20, methods=METHODS | WITH_DESCRIPTORS, tables=dict.fromkeys([*lab.TEN, *fronts.TABLES])
+    )
     carry_out("campaigns", [*tasks(given), *fronts.tasks(given)], given)

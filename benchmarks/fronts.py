@@ -13,7 +13,8 @@ import pandas as pd
 import ppcnb
 from ppcnb.runner.tasks import Result, Task
 
-BATCH, ROUNDS, BAYBE_SEEDS = 5, 9, 6
+BATCH, ROUNDS = 5, 9
+MOST_SEEDS = {"baybe": 6, "ppcnb": 20, "random": 20}
 Goals = dict[str, str]
 Picker = Callable[[list[int]], list[int]]  # the rows measured so far give the next rows
 
@@ -125,5 +126,5 @@ def tasks(given: argparse.Namespace) -> list[Task]:
         for seed in range(1, given.seeds + 1)
         for name, table in tables.items()
         for method in given.methods
-        if method in METHODS and (method != "baybe" or seed <= BAYBE_SEEDS)
+        if seed <= MOST_SEEDS.get(method, 0)
     ]

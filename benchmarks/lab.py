@@ -1,4 +1,4 @@
-"""Ten finished laboratory campaigns, read from a folder that the user names.
+"""Finished laboratory campaigns, read from a folder that the user names.
 
 The files are not ours, and nbs/5_experiments/512_campaign_results.ipynb says where each comes from.
 """
@@ -34,8 +34,9 @@ SOURCES = {
     ),
     "fullerenes": Source("fullerenes.csv", "87aa0927f018", "3", header=False),
     "hplc": Source("hplc.csv", "9c9422279822", "6", header=False),
+    "amination": Source("amination.csv", "88e47ff4ebcd", "yield", aside=("entry",)),
 }
-TUNED_ON = list(SOURCES)[:5]  # the defaults of `plan` were chosen on these alone
+TEN = [name for name in SOURCES if name != "amination"]  # which is held out, to try descriptors on
 
 
 def settings(folder: Path, name: str) -> pd.DataFrame:
@@ -53,6 +54,9 @@ def settings(folder: Path, name: str) -> pd.DataFrame:
 # For each factor in order: its file in the folder `descriptors`, and the column there that names its levels.
 DESCRIBED = {
     "arylation": [(f"arylation_{each}", f"{each}_file_name") for each in ("base", "ligand", "solvent")],
+    "amination": [
+        (f"amination_{each}", f"{each}_SMILES") for each in ("aryl_halide", "additive", "base", "ligand")
+    ],
     "suzuki": [
         (f"suzuki_{each}", f"{each}_SMILES")
         for each in ("electrophile", "nucleophile", "ligand", "base", "solvent")

@@ -62,7 +62,7 @@ def learning(seed: int, dataset: str, table: pd.DataFrame) -> Result:
 
 
 if __name__ == "__main__":
-    given = options(__doc__, 20, tables=lab.SOURCES)
+    given = options(__doc__, 20, tables=lab.TEN)
     tables = {name: lab.settings(given.folder, name) for name in given.tables}
     tasks = [
         Task(f"{name}-{study.__name__}", seed, study, {"dataset": name}, {"table": table})
