@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['inverse_scale', 'Predictive', 'factor_of', 'stored_arrays', 'checked_predictive', 'rescaled', 'covariance_times',
-           'batch_covariances', 'SumCovariance', 'mixture', 'with_strength']
+           'batch_covariances', 'SumCovariance', 'mixture', 'with_strength', 'plus_factor']
 
 # %% ../nbs/0_foundations/003_predictive.ipynb #328db80f
 import copy
@@ -309,3 +309,11 @@ def with_strength(p: Predictive, strength: float) -> Predictive:
         shrunk = total * inverse_scale(strength * p.var + p.noise_var) ** 2
         factor, noise = strength * shrunk, p.noise_var * shrunk
     return Predictive(p.mean, SumCovariance(len(p), [(p, np.sqrt(factor))]), noise)
+
+# %% ../nbs/0_foundations/003_predictive.ipynb #1ed8a208
+def plus_factor(p: Predictive, factor: Floats) -> Predictive:
+    """`p` with F Fᵀ added to its covariance. F is (n, causes)."""
+    if not factor.any():
+        return p
+    ones, extra = np.ones(len(p)), Predictive(p.mean, FactorCovariance(factor), 0)
+    return Predictive(p.mean, SumCovariance(len(p), [(p, ones), (extra, ones)]), p.noise_var)

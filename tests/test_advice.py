@@ -150,7 +150,7 @@ def test_the_verdict_claims_only_what_its_figures_support():
     made = ppcnb.plan(
         LAB / "stop8.csv", "strength", space=LAB / "mix_space.csv", goal="max", require=window, q=1
     )
-    assert "No run so far has met" in made.verdict and "best run" not in made.verdict
+    assert "No run so far is within the limits" in made.verdict and "best run" not in made.verdict
 
 
 def test_a_tolerance_says_when_to_stop():
@@ -168,3 +168,44 @@ def test_a_tolerance_says_when_to_stop():
         runs = pd.concat([runs, measure(made.picks)], ignore_index=True)
     assert len(runs) < 36 and (np.abs(made.predict(targets).prediction - np.sin(targets.x)) <= 0.15).all()
     assert "cannot get them all there" in ppcnb.plan(runs, "y", **options | {"tolerance": 0.001}).verdict
+
+
+LINE = pd.DataFrame({"c": np.arange(12) / 2, "solvent": ["water", "ethanol"] * 6, "heat": 25})
+LINE["y"] = LINE.c / 5 + np.random.default_rng(0).normal(0, 0.005, 12)
+
+
+@pytest.mark.parametrize("change", [{"solvent": "oil"}, {"heat": 90}])
+def test_a_target_unlike_every_run_is_not_known(change):
+    usual = LINE.drop(columns="y")[5:7]
+    assert "no more runs are needed" in ppcnb.plan(LINE, "y", targets=usual, tolerance=0.1).verdict
+    made = ppcnb.plan(LINE, "y", targets=usual.assign(**change), tolerance=0.1)
+    assert "0 of 2 targets" in made.verdict
+    assert (made.predict(usual.assign(**change)).eval("upper_95 - lower_95") > LINE.y.std()).all()
+
+
+def test_a_trend_past_the_bounds_is_doubted_the_more_the_further_it_goes():
+    runs = pd.DataFrame({"heat": range(20, 80, 10), "y": [22, 38, 51, 68, 80, 93]})
+    found = ppcnb.plan(runs, "y", bounds=(0, 100)).predict(pd.DataFrame({"heat": [90, 100, 120]}))
+    assert (found.prediction == 100).all() and found.lower_95.is_monotonic_decreasing
+    assert found.lower_95.max() < 93
+
+
+def test_no_improvement_is_expected_past_a_required_limit():
+    runs = pd.DataFrame({"heat": range(20, 80, 10), "y": [22, 41, 50, 73, 78, 90]})
+    made = ppcnb.plan(runs, "y", space={"heat": (20, 90, 1)}, goal="max", require="y <= 90")
+    assert "improvement to expect is 0 in" in made.verdict
+
+
+def test_a_prediction_says_where_a_run_is_likely_to_fail():
+    runs = pd.DataFrame({"heat": range(20, 130, 10), "y": [*range(7), *["failed"] * 4]})
+    made = ppcnb.plan(runs, "y")
+    with pytest.warns(ppcnb.PPCWarning, match="row 1: a run is likely to fail"):
+        made.predict(pd.DataFrame({"heat": [45, 115]}))
+
+
+def test_a_column_added_to_a_saved_batch_is_pointed_out(tmp_path):
+    runs, options = SQUARE.eval("y = a + b"), {"space": GRID, "q": 2}
+    ppcnb.plan(runs, "y", out=tmp_path / "next.csv", **options)
+    filled = pd.read_csv(tmp_path / "next.csv").assign(y=[0.5, 0.6], pressure=[1, 5])
+    notes = ppcnb.plan([runs, filled], "y", **options).notes
+    assert [note.split()[0] for note in notes if "only in a saved batch" in note] == ["'pressure'"]

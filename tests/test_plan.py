@@ -159,7 +159,7 @@ def test_a_logged_range_reaches_its_small_values():
 def test_a_run_that_breaks_a_limit_is_not_the_one_to_beat():
     made = ppcnb.plan(RUNS, "y", pool=POOL, goal="max", require="heat <= 35", q=2)
     allowed = RUNS[RUNS.heat <= 35]
-    assert f"requirements gave {allowed.y.max():.6g}" in made.verdict and made.chances[0] > 0.5
+    assert f"within the limits gave {allowed.y.max():.6g}" in made.verdict and made.chances[0] > 0.5
     assert made.picks.loc[0, list(SPACE)].tolist() == [35, "ethanol"]
     assert "predicted setting is heat 35, solvent ethanol" in made.verdict
 

@@ -82,8 +82,9 @@ def test_four_readings_of_a_sample_are_as_good_as_their_average(name):
     readings = ppcnb.read_table(Path(__file__).parent / "cases" / "faults" / "four_readings.csv")
     others = ppcnb.read_table(Path(__file__).parent / "cases" / "faults" / "pool.csv").drop(columns="id")
     averages = readings.groupby(list(others), as_index=False)["yield"].mean()
+    long_chain = {"steps": 1000, "n_draws": 50} if name == "bgp" else {}  # two short ones differ by chance
     p, q = (
-        make_model(name).fit(rows[list(others)], rows["yield"]).predict(others)
+        make_model(name, **long_chain).fit(rows[list(others)], rows["yield"]).predict(others)
         for rows in (readings, averages)
     )
     widths = [np.sqrt(each.var + each.noise_var).mean() for each in (p, q)]

@@ -141,20 +141,22 @@ def load_baselines(folder: str | os.PathLike[str] | None, measures: Collection[s
 
 # %% ../../nbs/7_tools/746_baselines.ipynb #c5b8075e
 def _entry_tasks(
-    dataset: Dataset, seed: int, who: ModelFactory, theirs: Baselines, budget: str, **options: Any
+    dataset: Dataset, seed: int, entries: list[ModelFactory], theirs: Baselines, budget: str, **options: Any
 ) -> list[Task]:
+    def fits(split_by: Dataset, **judges: Any) -> list[Task]:
+        return [fit_task(split_by, seed, who, budget, **judges, **options) for who in entries]
+
     tracked = on_track(dataset, theirs.track)
     if theirs.run:
         jury = run_references(theirs.run, dataset.name, seed, list(theirs.references.model.unique()))
         split_by = tracked if "track" in theirs.run.description()["settings"] else dataset
-        options |= {"references": jury, "jury": jury if "judge" in theirs.scores["xll"] else {}}
-        return [fit_task(split_by, seed, who, budget, **options)]
+        return fits(split_by, references=jury, jury=jury if "judge" in theirs.scores["xll"] else {})
     jury = shipped_jury(tracked, seed, theirs.track)
     if theirs.track == "shift":
-        return [fit_task(tracked, seed, who, budget, jury=jury, references=the_seven(jury), **options)]
-    tasks = [fit_task(tracked, seed, who, budget, jury=jury, **options)] if jury else []
+        return fits(tracked, jury=jury, references=the_seven(jury))
+    tasks = fits(tracked, jury=jury) if jury else []
     if not (jury and tracked.has_paper_splits):
-        tasks.append(fit_task(dataset, seed, who, budget, **options))
+        tasks += fits(dataset)
     return tasks
 
 # %% ../../nbs/7_tools/746_baselines.ipynb #dddd0f5e
@@ -179,8 +181,7 @@ def split_tasks(
         names = [who.name for who in fitted + entries]
         tasks.append(score_task(tracked, seed, names, budget, finished, FITTED_BASELINES))
     elif "xll" in measures:
-        for who in entries:
-            tasks += _entry_tasks(dataset, seed, who, theirs, budget, validation=validation, store=False)
+        tasks += _entry_tasks(dataset, seed, entries, theirs, budget, validation=validation, store=False)
     if "tal" in measures and (fitted or _has(theirs.scores["tal"], dataset, seed)):
         tasks += tal_tasks(tracked, seed, fitted + entries, "quick", PARTS, [ORACLE], acquisitions=["random"])
     return tasks

@@ -12,16 +12,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..covariance import DenseCovariance, FactorCovariance
-from ..predictive import Predictive, SumCovariance, rescaled, with_strength
+from ..predictive import Predictive, plus_factor, rescaled, with_strength
 from ..support.checks import Floats
 
 # %% ../../nbs/3_xll/316_cheats.ipynb #4f32fc86
-def _plus(p: Predictive, factor: Floats) -> Predictive:
-    """With F Fᵀ added to its covariance."""
-    ones, extra = np.ones(len(p)), Predictive(p.mean, FactorCovariance(factor), 0)
-    return Predictive(p.mean, SumCovariance(len(p), [(p, ones), (extra, ones)]), p.noise_var)
-
-
 def _spread(p: Predictive, others: Sequence[Predictive]) -> Floats:
     return np.column_stack([other.mean - p.mean for other in others]) / np.sqrt(len(others))
 
@@ -30,13 +24,13 @@ def altered(p: Predictive, others: Sequence[Predictive]) -> dict[str, Predictive
     """Cheats that keep the correlations of `p`, and tamper with them."""
     scale = np.sqrt(p.var + p.noise_var)[:, None]
     centred = (p.mean - p.mean.mean())[:, None] / p.mean.std()
-    shared = _plus(p, np.full((len(p), 1), 3 * np.median(scale)))
+    shared = plus_factor(p, np.full((len(p), 1), 3 * np.median(scale)))
     return {
         "weakened": with_strength(p, 0.7),
         "strengthened": with_strength(p, 2),
-        "plus the spread": _plus(p, _spread(p, others)),
-        "plus a constant": _plus(p, 0.3 * scale),
-        "plus its means": _plus(p, 0.3 * scale * centred),
+        "plus the spread": plus_factor(p, _spread(p, others)),
+        "plus a constant": plus_factor(p, 0.3 * scale),
+        "plus its means": plus_factor(p, 0.3 * scale * centred),
         "broken": rescaled(shared, 1, 3 * float(np.median(scale))),
     }
 

@@ -27,6 +27,7 @@ LOGITS = {
     "bend": (-9.0, 5.5),
     "product": (-4.0, 3.0),
     "cubic": (-3.0, 3.0),
+    "untried": (-1.5, 1.0),
 }
 MOST_TERMS = 150
 
@@ -34,8 +35,8 @@ Part = tuple[str, int, int]  # "x", "bend" or "level"; a column; the level's cod
 Term = tuple[list[Part], list[tuple[str, int]]]  # the parts to multiply, and the logits to add
 
 
-def terms_for(axes: list[Axis]) -> list[Term]:
-    """The slopes, and each further family of terms that there is room for."""
+def terms_for(axes: list[Axis], X: Floats) -> list[Term]:
+    """The slopes, each further family of terms that there is room for, and the levels that X lacks."""
     amounts = [axis.column for axis in axes if not axis.levels]
     categories = {axis.column: axis.levels for axis in axes if axis.levels}
 
@@ -56,6 +57,9 @@ def terms_for(axes: list[Axis]) -> list[Term]:
         more = list(islice(family, MOST_TERMS))
         if len(terms) + len(more) < MOST_TERMS:
             terms += more
+    for i, count in categories.items():
+        untried = np.setdiff1d(range(count + 1), X[:, i]).tolist()
+        terms += [([("level", i, level)], [("untried", i)]) for level in untried]
     return terms
 
 # %% ../../nbs/1_models/123_trends.ipynb #b89659d4
@@ -115,7 +119,7 @@ class Hypothesis:
 
     def __init__(self, axes: list[Axis], X: Floats, smooth: bool, noise: float | None = None) -> None:
         self.axes, self.noise = axes, noise
-        self.trend = Trend(terms_for(axes) if smooth else [], X, axes)
+        self.trend = Trend(terms_for(axes, X) if smooth else [], X, axes)
         self.mean, self.spread = np.vstack(
             [additive_prior(axes, SMOOTH if smooth else ROUGH), self.trend.prior]
         ).T

@@ -112,7 +112,10 @@ class Learn:
         if now.all():
             return [*sentences, "That is all of them, so no more runs are needed."]
         if len(observed):
-            sentences.append(f"After this batch, {then.sum():,} should be.")
+            runs = "this batch" if len(picked) else "the pending runs"
+            sentences.append(f"After {runs}, {then.sum():,} should be.")
+        if then.all():
+            return sentences
         hardest = np.argsort(-(after / allowed).max(axis=0), kind="stable")[:300]
         more = runs_needed(ps, np.arange(len(X)), observed, targets[hardest], allowed[:, hardest], MOST_RUNS)
         if more is None:
@@ -120,7 +123,8 @@ class Learn:
                 *sentences,
                 f"The model cannot get them all there in {MOST_RUNS} more runs of these candidates.",
             ]
-        total = f"All of them would take about {more + len(picked):,} more runs"
+        count = more + len(picked)
+        total = f"All of them would take about {count:,} more run{'s' * (count != 1)}"
         return [*sentences, f"{total}, counting this batch." if len(picked) else f"{total}."]
 
 # %% ../../nbs/7_tools/773_learning_goal.ipynb #426e80da

@@ -53,6 +53,7 @@ def outlook(search: Search, belief: Belief, X: Floats) -> Outlook:
     wins = counts & (hits | ~beaten)
 
     name, aim = next(iter(search.aims.items()))
+    counts &= belief.surrogates[name].response.keeps(true[name])
     gains = counts * np.maximum(aim.merit(true[name]) - (front[:, 0].max() if len(front) else np.nan), 0)
     return Outlook(wins.mean(axis=0), wins.any(axis=1).mean(), gains.max(axis=1).mean())
 
@@ -90,11 +91,9 @@ def so_far(sheet: Sheet, search: Search) -> list[str]:
         np.flatnonzero(search.on_front),
         (~sheet.could_win & (sheet.runs.state == "done")).any(),
     )
-    among = " to meet the requirements" * bool(is_limited)
+    among = " within the limits" * bool(is_limited)
     if not len(front):
-        sentences = [
-            "No run so far has met the requirements." if is_limited else "No run has every result yet."
-        ]
+        sentences = ["No run so far is within the limits." if is_limited else "No run has every result yet."]
     elif len(search.aims) == 1:
         sentences = [
             f"The best run so far{among} gave {_results(sheet, search.aims, front[0])}: "
@@ -138,7 +137,7 @@ def prospects(search: Search, found: Outlook) -> str:
     (name, aim), *others = search.aims.items()
     chance, best = percent(found.chance), search.merits[search.on_front]
     if not len(best):
-        return f"The chance that some pick meets the requirements is {chance}."
+        return f"The chance that some pick is within the limits is {chance}."
     if others:
         return f"The chance that some pick joins the front is {chance}."
     if best.max() == aim.top:

@@ -96,7 +96,8 @@ def _fill(choose: Chooser, candidates: Candidates, n_pending: int, size: Size) -
         funds = size.max_cost and size.max_cost - costs[picks].sum()
         if q and (funds is None or costs[pool].min() <= funds * (1 + 1e-12)):
             pending = np.append(count + np.arange(n_pending), picks)
-            picks = np.append(picks, choose(Batch(count + n_pending, pool, q, pending, costs[pool], funds)))
+            batch = Batch(count + n_pending, pool, q, pending, costs[pool], funds)
+            picks = np.append(picks, choose(batch))
     return picks
 
 # %% ../../nbs/7_tools/723_pick.ipynb #d5c186e0

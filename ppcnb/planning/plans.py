@@ -9,6 +9,7 @@ __all__ = ['Plan']
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,9 @@ from .picks import Picks
 from .saving import Typed, intervals
 from .search import Search
 from .sheet import Sheet
-from ..support.checks import Floats, Positions, as_flag
+from ..support.checks import Floats, Positions, as_flag, warn
 from ..support.showing import html_table, listed, paragraph
+from ..tables.layout import list_rows
 from ..tables.reading import Table
 from ..tables.results import our_columns
 
@@ -119,7 +121,11 @@ class Plan:
     def predicted(self, table: Table, noisy: bool = True) -> Typed:
         if not self._has_model:
             raise ValueError("There is no model yet. It needs three results or more, not all the same.")
-        ours = intervals(self.sheet, self.belief, self.sheet.encode(table), as_flag(noisy, "noisy"))
+        X = self.sheet.encode(table)
+        ours = intervals(self.sheet, self.belief, X, as_flag(noisy, "noisy"))
+        if self.belief.success and (risky := [*compress(table.rows, self.belief.success(X) < 0.5)]):
+            where = f"{table.file}, {list_rows(risky)}"
+            warn(f"{where}: a run is likely to fail. The prediction is for one that succeeds.")
         table = table.without([name for usual, name in our_columns(table).items() if usual != "round"])
         return Typed.of(self.sheet, table, np.arange(len(table)), ours)
 

@@ -33,8 +33,8 @@ from ..tables.columns import gathering, named_like_id, stop_if_objected
 from ..tables.design import Declared, learn_inputs
 from ..tables.inputs import Input, encode, point_out_surprises
 from ..tables.layout import list_rows
-from ..tables.reading import Reader, Table, resolve_names
-from ..tables.results import predicting, states
+from ..tables.reading import Reader, Table, column_names, resolve_names
+from ..tables.results import our_columns, predicting, states
 
 # %% ../../nbs/7_tools/721_read.ipynb #04d0abe5
 @dataclass(frozen=True, eq=False)
@@ -100,6 +100,12 @@ def _candidates(
     )
 
 
+def _unused(tables: Sequence[Table], known: Sequence[str]) -> list[str]:
+    """The columns that are no input, have no other role, and are not ours."""
+    known = list({*known, *(name for table in tables for name in our_columns(table).values())})
+    return [name for name in column_names(tables) if not match_name(name, known) and not named_like_id(name)]
+
+
 def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, str]) -> list[str]:
     notes = [f"{name!r} {reason}, so it is no input." for name, reason in reasons.items()]
     for (file, state, reason), rows in runs.rows.groupby(["file", "state", "reason"], sort=False).row:
@@ -107,7 +113,7 @@ def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, 
         if state == "failed":
             warn(f"{where}: the run counts as failed, and its setting is not picked again.")
         elif reason == NO_RESULT:
-            warn(f"{where}: left out, as {reason}.")
+            warn(f"{where}: left out, as {reason}. If the run is under way, write 'pending' there.")
         elif state != "done":
             notes.append(f"{where}: {state}{f' ({reason})' if reason else ''}.")
     for name, response in responses.items():
@@ -166,7 +172,7 @@ def read(
             f"{tables[0].file} has no runs. For a first design, give {option('pool')} or {option('space')}."
         )
     inputs, reasons = learn_inputs(sources.input_names(), [*filter(None, in_play)], offered, declared)
-    inputs, numbers_of, notes = with_descriptors(inputs, described, reader)
+    inputs, descriptor_values, notes = with_descriptors(inputs, described, reader)
 
     runs = read_runs(tables, all_states, inputs, names, id)
     responses = {
@@ -179,14 +185,15 @@ def read(
     if region:
         allowed &= check_runs_in_space(region, inputs, runs)
 
+    known = [*sources.input_names(), *roles, *(name for each in rules.exact for name in each.weights)]
+    added = _unused(sources.measured, [*known, *(offered.columns if offered else ())])
+    reasons |= dict.fromkeys(added, "is only in a saved batch")
+
     candidates = None
     if offered:
         candidates = _candidates(offered, inputs, runs, y[0], rules, replicates=replicates, id=id, cost=cost)
         notes += [*(region.notes if region else ()), *candidates.notes]
-        known = [*{*sources.input_names(), *roles, *(name for each in rules.exact for name in each.weights)}]
-        if unused := [
-            name for name in offered.columns if not match_name(name, known) and not named_like_id(name)
-        ]:
+        if unused := _unused([offered], known):
             warn(
                 f"{offered.file}: the measured rows have no {', '.join(map(repr, unused))}, so the model "
                 "cannot use it."
@@ -200,7 +207,7 @@ def read(
     ]
     roles |= {name: f"none: it {reason}" for name, reason in reasons.items()}
     sheet = Sheet(
-        y, inputs, runs, responses, allowed, candidates, region, None, numbers_of, roles, notes, reader
+        y, inputs, runs, responses, allowed, candidates, region, None, descriptor_values, roles, notes, reader
     )
     if targets is None:
         return sheet

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 
 from ..contract import fit_in_place
 from .runs import Response
-from ..predictive import Predictive
+from ..predictive import Predictive, plus_factor
 from ..support.checks import Floats
 from ..tables.inputs import Input
 from ..tables.results import INTERVAL
@@ -35,7 +35,7 @@ class Encoded:
     def fit(
         self, X: Floats, y: Floats, validation: tuple[Floats, Floats] | None = None, **known: Any
     ) -> Self:
-        design = Design(self.inputs, X, y, self.candidates)
+        self._design = design = Design(self.inputs, X, y, self.candidates)
         is_ours = hasattr(self.model, "takes_categories")
         as_frame = is_ours and (self.model.takes_categories or design.has_untried_levels)
         self._encode: Callable[[Floats], Any] = design.frame if as_frame else design.matrix
@@ -52,7 +52,7 @@ class Encoded:
         return self
 
     def predict(self, X: Floats) -> Predictive:
-        return self.model.predict(self._encode(X))
+        return plus_factor(self.model.predict(self._encode(X)), 1.0 * self._design.departs(X)[:, None])
 
 # %% ../../nbs/7_tools/770_surrogates.ipynb #fc8b92a5
 BLOCK = 20_000
@@ -86,7 +86,9 @@ class Surrogate:
 
     def predict(self, X: Floats) -> Predictive:
         """The joint prediction, in standard units."""
-        return self.model.predict(X)
+        p = self.model.predict(X)
+        impossible = p.mean - p.mean.clip(*self.to_standard(self.response.bounds))
+        return plus_factor(p, impossible[:, None])
 
     def intervals(self, X: Floats, noisy: bool = True) -> pd.DataFrame:
         """`prediction`, `lower_95` and `upper_95` in the response's own units."""

@@ -60,6 +60,11 @@ class Design:
     def has_untried_levels(self) -> bool:
         return any(len(each.categories) > len(set(x)) for each, x in zip(self.inputs, self.measured.T))
 
+    def departs(self, X: Floats) -> np.ndarray:
+        """Marks the rows that change an input which no model sees, since it never varied."""
+        fixed = np.setdiff1d(range(len(self.inputs)), list(self._scales))
+        return ~np.isclose(X[:, fixed], self.measured[0, fixed], rtol=1e-9, atol=0).all(axis=1)
+
     def frame(self, X: Floats) -> pd.DataFrame:
         """Standardised amounts, and real categories."""
         values, columns = logged(X, self.inputs), {}
