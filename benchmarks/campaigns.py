@@ -80,13 +80,23 @@ def described_by_noise(table: pd.DataFrame, goal: str, seed: int, descriptors: d
     return ours(table, goal, seed, descriptors=noise)
 
 
+def shuffled(table: pd.DataFrame, goal: str, seed: int, descriptors: dict) -> Picker:
+    """No descriptors. Untried levels tie and the first row wins, so the table's order is taken away."""
+    pool = table.drop(columns="y").sample(frac=1, random_state=seed)
+
+    def pick(measured: list[int], done: int) -> list[int]:
+        return list(pool.index[ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal).positions])
+
+    return pick
+
+
 METHODS = {
     "random": at_random,
     "baybe": baybe,
     "ppcnb": ours,
     "erased": erased,
 }
-WITH_DESCRIPTORS = {"described": ours, "noise": described_by_noise}
+WITH_DESCRIPTORS = {"described": ours, "noise": described_by_noise, "shuffled": shuffled}
 
 
 def replay(seed: int, dataset: str, method: str, table: pd.DataFrame, **descriptors: dict) -> Result:

@@ -33,7 +33,11 @@ COMMANDS = {
         "python benchmarks/ranking_fits.py FOLDER FITS",
         "python benchmarks/ranking.py FOLDER DIR --fits FITS",
     ],
-    "campaigns": ["python benchmarks/campaigns.py LAB_FOLDER DIR"],
+    "campaigns": [
+        "python benchmarks/campaigns.py LAB_FOLDER DIR",
+        "python benchmarks/campaigns.py LAB_FOLDER DIR --tables suzuki,arylation,amination "
+        "--methods ppcnb,described,noise,shuffled --seeds 100",
+    ],
     "calibration": ["python benchmarks/calibrations.py LAB_FOLDER DIR"],
     "lab": ["python benchmarks/small_tables.py LAB_FOLDER DIR"],
     "batches": ["python benchmarks/batches.py DIR"],
