@@ -3,6 +3,7 @@
 python benchmarks/start.py [--save]
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measuring import record
+
+import ppcnb
 
 FLOOR = "import pandas, scipy.linalg"
 COMMANDS = {
@@ -51,6 +54,7 @@ def rows(folder: Path) -> list[dict[str, object]]:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(ppcnb.__file__).parent, quiet=1)  # as pip does, and did for pandas and scipy
     with tempfile.TemporaryDirectory() as name:
         write_tables(Path(name))
         record("start", rows(Path(name)))

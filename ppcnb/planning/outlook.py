@@ -70,7 +70,7 @@ def recommend(sheet: Sheet, belief: Belief, search: Search, seed: int = 0) -> Fl
 
 # %% ../../nbs/7_tools/775_outlook.ipynb #0723813a
 def percent(chance: float) -> str:
-    return "under 1%" if chance < 0.005 else "over 99%" if chance > 0.995 else f"{chance:.0%}"
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def _run(sheet: Sheet, run: int) -> str:

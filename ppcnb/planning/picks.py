@@ -160,8 +160,9 @@ def pick(sheet: Sheet, belief: Belief, goal: Goal, size: Size = Size(), seed: in
     if sheet.space and not sheet.space.is_listed and not isinstance(goal, Cover):
         done, rng = sheet.runs.having("done"), np.random.default_rng(seed)
         promising = done[np.argsort(-goal.promise(belief, done), kind="stable")[:3]]
-        may_jump = len(places) > 1 or isinstance(goal, Search) and goal.strategy == "thompson"
+        is_thompson = isinstance(goal, Search) and goal.strategy == "thompson"
         for reach in REACHES:
+            may_jump = is_thompson or len(places) > 1 and reach > 0.1
             candidates = _with_neighbours(
                 sheet, candidates, places, promising, reach, BACKGROUND * may_jump, rng
             )
