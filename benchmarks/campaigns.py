@@ -53,7 +53,8 @@ def ours(table: pd.DataFrame, goal: str, seed: int, **keywords: object) -> Picke
     pool = table.drop(columns="y")
 
     def pick(measured: list[int], done: int) -> list[int]:
-        return list(ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal, **keywords).positions)
+        made = ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal, **keywords)
+        return list(pool.index[made.positions])
 
     return pick
 
@@ -82,12 +83,7 @@ def described_by_noise(table: pd.DataFrame, goal: str, seed: int, descriptors: d
 
 def shuffled(table: pd.DataFrame, goal: str, seed: int, descriptors: dict) -> Picker:
     """No descriptors. Untried levels tie and the first row wins, so the table's order is taken away."""
-    pool = table.drop(columns="y").sample(frac=1, random_state=seed)
-
-    def pick(measured: list[int], done: int) -> list[int]:
-        return list(pool.index[ppcnb.plan(table.loc[measured], "y", pool=pool, q=BATCH, goal=goal).positions])
-
-    return pick
+    return ours(table.sample(frac=1, random_state=seed), goal, seed)
 
 
 METHODS = {
