@@ -12,7 +12,7 @@ from studying import DEVELOPMENT_SETS, carry_out, options
 
 import ppcnb
 from ppcnb import Predictive
-from ppcnb.experiments.toy_study import tal_scores
+from ppcnb.experiments.toy_study import EFFORTS, REFERENCE_VARIANT, tal_scores
 from ppcnb.metrics.cheats import altered, unfitted
 from ppcnb.metrics.comparison import xll_matrix
 from ppcnb.metrics.cross_normalised import Reference
@@ -34,7 +34,7 @@ def both_scores(field: dict, y: np.ndarray, references: dict, where: dict) -> pd
 
 
 def synthetic(seed: int, dim: int, folder: Path) -> Result:
-    """Cheats made from the oracle, and 35 fitted variants. The references are the seven's longest fits."""
+    """Cheats made from the oracle, and 42 fitted variants. The references are the seven's longest fits."""
     task, draws = synthetic_task(dim, seed), np.load(folder / f"synthetic-{dim}-{seed}.npz")
     pool, test = slice(len(task.pool)), slice(len(task.pool), None)
     truth = Oracle().fit(task.train.X, task.train.y).predict(np.vstack([task.pool.X, task.test.X]))
@@ -43,10 +43,10 @@ def synthetic(seed: int, dim: int, folder: Path) -> Result:
             draws[f"{model} {name}"][:count], noise_var=NOISE_VAR
         )
         for model in PAPER_MODELS
-        for name, effort in fits.SYNTHETIC_EFFORTS.items()
+        for name, effort in EFFORTS.items()
         for count in effort.draws
     }
-    references = {model: honest[f"{model} long-200"][test] for model in PAPER_MODELS}
+    references = {model: honest[f"{model} {REFERENCE_VARIANT}"][test] for model in PAPER_MODELS}
     rivals = list(references.values())
     cheats = altered(truth[test], rivals) | unfitted(truth[test], rivals, task.test.X)
     field = {name: p[test] for name, p in honest.items()} | cheats

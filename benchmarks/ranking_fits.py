@@ -9,12 +9,10 @@ import numpy as np
 from studying import DEVELOPMENT_SETS, development_set, options
 
 from ppcnb.data.datasets import Split, paper_split
-from ppcnb.experiments.toy_study import EFFORTS, Effort, fit_family, toy_keywords
+from ppcnb.experiments.toy_study import EFFORTS, fit_family, toy_keywords
 from ppcnb.models.registry import PAPER_MODELS, budget_settings, make_model
 
 DIMS, DRAWS = (3, 5, 7, 9), range(1, 31)
-# The validation study's longest effort costs three times as much as these two together.
-SYNTHETIC_EFFORTS = {"short": EFFORTS["short"], "long": Effort(0.01, 400, 50, (3, 10, 30, 200))}
 MOST_ROWS, VALIDATION_ROWS = 2500, 500
 DESIGN_SEED, TRIAL_SEED = 1, 11  # choices were made on the splits from the first, and tried from the second
 # The committee's HMC takes two thirds of the usual steps.
@@ -32,7 +30,7 @@ def fit_synthetic(out: Path, dim: int, seed: int) -> None:
     if path.exists():
         return
     for model in PAPER_MODELS:
-        fits = {name: toy_keywords(model, effort, "standard") for name, effort in SYNTHETIC_EFFORTS.items()}
+        fits = {name: toy_keywords(model, effort, "standard") for name, effort in EFFORTS.items()}
         for effort, found in fit_family(seed, dim, model, fits).arrays["draws"].items():
             draws[f"{model} {effort}"] = found
     np.savez(path, **draws)

@@ -91,6 +91,14 @@ def test_two_limits_on_one_response_have_one_chance():
         ppcnb.plan(runs, "y", space=GRID, goal="max", require=["pH >= 7.2", "pH <= 6.8"])
 
 
+@pytest.mark.parametrize(("rule", "best"), [("cracks <= 2", 9), ("cracks < 2", 7), ("1 > cracks", 4)])
+def test_a_run_on_a_strict_limit_does_not_win(rule, best):
+    runs = pd.DataFrame({"a": [0.1, 0.3, 0.5, 0.7, 0.9], "y": [3, 4, 7, 9, 12], "cracks": [0, 0, 1, 2, 3]})
+    made = ppcnb.plan(runs, "y", space={"a": (0, 1)}, q=1, goal="max", require=rule)
+    assert made.front.y.tolist() == [best]
+    assert ("cracks <= " in made.verdict) == ("<=" in rule)
+
+
 def test_a_constant_requirement_stops_nothing_and_a_lacking_one_is_named():
     runs = SQUARE.eval("y = a + b").assign(impurity=0.0)
     assert len(ppcnb.plan(runs, "y", space=GRID, goal="max", require="impurity <= 0.5").picks) == 5

@@ -49,7 +49,7 @@ class Belief:
             chance = self.success(X)
             chance = chance * (chance / chance.max(initial=1e-9)) ** (caution - 1)
         for surrogate in self.surrogates.values():
-            if surrogate.response.is_required:
+            if surrogate.response.limits:
                 chance = chance * surrogate.chance(X)
         return chance
 

@@ -106,7 +106,7 @@ def so_far(sheet: Sheet, search: Search) -> list[str]:
             f"The front of the best trade-offs so far has {len(front)} of the runs{among}, from {reach}."
         ]
 
-    required = {name: each for name, each in sheet.responses.items() if each.is_required}
+    required = {name: each for name, each in sheet.responses.items() if each.limits}
     lacking = np.array([np.isnan(each.values) for each in required.values()])
     could = sheet.allowed & np.all(
         [*(gap | each.keeps(each.values) for gap, each in zip(lacking, required.values()))], axis=0

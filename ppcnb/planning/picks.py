@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from ..models.functions import MOST_EXACT_POINTS
 from .belief import Belief
 from .candidates import Candidates, open_candidates, settings_in_space, space_table
 from .learning import Chooser, Cover, Learn, sample_of, targets_of
@@ -104,7 +105,7 @@ def _fill(choose: Chooser, candidates: Candidates, n_pending: int, size: Size) -
 Goal: TypeAlias = Learn | Search | Cover
 SHORTLIST = 20_000
 REACHES = (0.3, 0.15, 0.07, 0.03, 0.01, 0.003)
-BACKGROUND = 1100  # enough that Thompson sampling draws the same functions each time
+BACKGROUND = MOST_EXACT_POINTS + 100  # enough that Thompson sampling draws the same functions each time
 
 
 def _shortlist(candidates: Candidates, belief: Belief, goal: Goal, q: int, seed: int) -> Candidates:

@@ -175,10 +175,9 @@ def _opening(plan: Plan, has_model: bool) -> str:
         aim = "suits the targets" if sheet.targets is not None else "covers the levels and the space"
         return f"{count} as a first design that {aim}. There are no predictions yet, since {needs}."
     limits = [
-        f"{name} {sign} {each.source.words(limit)}"
+        f"{name} {limit.sign} {each.source.words(limit.constant)}"
         for name, each in sheet.responses.items()
-        for sign, limit in zip((">=", "<="), each.limits)
-        if np.isfinite(limit)
+        for limit in each.limits
     ]
     keeping = f", with {listed(limits)}" if limits else ""
     return f"{count} with the {plan.belief.name} model, to {plan.goal.words}{keeping}."

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .constraints import Constraint, parse_requirement
-from .runs import NO_LIMITS
+from .constraints import Constraint, interval_of, parse_requirement
 from ..support.checks import option, warn
 from ..tables.cells import read_number, read_state, tidy
 from ..tables.columns import Column
@@ -25,7 +24,7 @@ from ..tables.reading import Table, column_names
 # %% ../../nbs/7_tools/761_requirements.ipynb #68b65192
 class Requirements(NamedTuple):
     exact: list[Constraint]
-    limits: dict[str, tuple[float, float]]
+    limits: dict[str, list[Constraint]]
 
 
 def _is_filled(column: Column | None) -> bool:
@@ -72,14 +71,14 @@ def read_requirements(
             elif others or constraint.sign in ("==", "!="):
                 raise ValueError(
                     f"{option('require', text)} involves a column that the candidates do not fill in, "
-                    "which makes "
-                    "it a response. A response takes only limits of its own, such as 'purity >= 95'."
+                    "which makes it a response. A response takes only limits of its own, such as "
+                    "'purity >= 95'."
                 )
             else:
-                lows, highs = zip(constraint.interval, found.limits.get(name, NO_LIMITS))
-                if max(lows) >= min(highs):
+                found.limits.setdefault(name, []).append(constraint)
+                low, high = interval_of(found.limits[name])
+                if low >= high:
                     raise ValueError(f"No value of {name!r} meets all its requirements. Widen them.")
-                found.limits[name] = max(lows), min(highs)
     return found
 
 # %% ../../nbs/7_tools/761_requirements.ipynb #ec4e3723

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..models.inputs import settings_of
+from .constraints import Constraint, interval_of
 from ..support.checks import Floats, Positions, option
 from ..tables.cells import match_name, tidy
 from ..tables.design import Declared
@@ -144,24 +145,27 @@ NO_LIMITS = (-math.inf, math.inf)
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`values`, with any known errors `sd`. They must lie in `bounds`, and should lie in `limits`."""
+    """`values`, with any known errors `sd`. They must lie in `bounds`, and should keep the `limits`."""
 
     source: Input
     values: Floats
     sd: Floats | None = None
     log: bool = False
     bounds: tuple[float, float] = NO_LIMITS
-    limits: tuple[float, float] = NO_LIMITS
+    limits: Sequence[Constraint] = ()
 
     def take(self, rows: Any) -> "Response":
         return replace(self, values=self.values[rows], sd=None if self.sd is None else self.sd[rows])
 
     @property
-    def is_required(self) -> bool:
-        return self.limits != NO_LIMITS
+    def interval(self) -> tuple[float, float]:
+        return interval_of(self.limits)
 
     def keeps(self, values: Floats) -> np.ndarray:
-        return (self.limits[0] <= values) & (values <= self.limits[1])
+        kept = np.ones(values.shape, bool)
+        for limit in self.limits:
+            kept &= limit.holds(dict.fromkeys(limit.weights, values))
+        return kept
 
 
 def by_response(given: Any, keyword: str, y: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
@@ -195,7 +199,7 @@ def _refuse(runs: Runs, name: str, marks: np.ndarray, problem: str) -> None:
 
 
 def read_response(
-    runs: Runs, name: str, declared: Declared, sd: str | None, bounds: Any, limits: tuple[float, float]
+    runs: Runs, name: str, declared: Declared, sd: str | None, bounds: Any, limits: Sequence[Constraint] = ()
 ) -> Response:
     """`sd` names the column of its errors, if it has one."""
     source, values = outcomes(runs.tables, name, declared)

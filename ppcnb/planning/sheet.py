@@ -17,7 +17,6 @@ from .descriptors import with_descriptors
 from .requirements import Requirements, keeps, read_requirements
 from ppcnb.planning.runs import (
     LEFT_OUT,
-    NO_LIMITS,
     NO_RESULT,
     Response,
     Runs,
@@ -60,7 +59,7 @@ class Sheet:
 
     @property
     def could_win(self) -> np.ndarray:
-        met = [each.keeps(each.values) for each in self.responses.values() if each.is_required]
+        met = [each.keeps(each.values) for each in self.responses.values()]
         return np.all([self.allowed, self.runs.state == "done", *met], axis=0)
 
     def named(self, *roles: str) -> list[str]:
@@ -102,8 +101,9 @@ def _candidates(
 
 def _unused(tables: Sequence[Table], known: Sequence[str]) -> list[str]:
     """The columns that are no input, have no other role, and are not ours."""
-    known = list({*known, *(name for table in tables for name in our_columns(table).values())})
-    return [name for name in column_names(tables) if not match_name(name, known) and not named_like_id(name)]
+    used = {*known, *(name for table in tables for name in our_columns(table).values())}
+    others = [name for name in column_names(tables) if name not in used and not named_like_id(name)]
+    return [name for name in others if not match_name(name, list(used))]
 
 
 def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, str]) -> list[str]:
@@ -177,7 +177,7 @@ def read(
     runs = read_runs(tables, all_states, inputs, names, id)
     responses = {
         name: read_response(
-            runs, name, declared, errors.get(name), ends.get(name), rules.limits.get(name, NO_LIMITS)
+            runs, name, declared, errors.get(name), ends.get(name), rules.limits.get(name, ())
         )
         for name in names
     }

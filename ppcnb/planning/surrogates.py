@@ -100,6 +100,6 @@ class Surrogate:
 
     def chance(self, X: Floats) -> Floats:
         """That a measurement at each row would lie within the response's limits."""
-        p, limits = self.predict(X), self.to_standard(self.response.limits)[:, None]
+        p, limits = self.predict(X), self.to_standard(self.response.interval)[:, None]
         below_low, below_high = ndtr((limits - p.mean) / np.sqrt(p.var + p.noise_var))
         return below_high - below_low

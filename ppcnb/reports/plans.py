@@ -82,7 +82,7 @@ def _picks(plan: Plan) -> Iterator[Section]:
     if expected := _expected(plan):
         aims = plan.goal.aims if isinstance(plan.goal, Search) else {}
         limits = {
-            name: [*own.limits, *(aims.get(name, Aim()).window or ())]
+            name: [*own.interval, *(aims.get(name, Aim()).window or ())]
             for name, own in sheet.responses.items()
         }
         figure = png(plot_picks(expected, _results(sheet), limits))
