@@ -161,6 +161,7 @@ SPLIT = ppcnb.split_at(X, Y, range(40), range(40, 60), range(60, 100))
     ("arguments", "message"),
     [
         ({"track": "far"}, "track must be"),
+        ({"datasets": (X, Y)}, r"as in \{'own': \(X, y\)\}"),
         ({"datasets": {"own": [SPLIT]}, "track": "shift"}, "makes its own splits"),
         ({"datasets": {"own": [SPLIT]}, "seeds": [2]}, "no split 2"),
         ({"datasets": {"own": [ppcnb.split_at(X, Y, range(40), [], range(40, 43))]}}, "3 test rows"),
@@ -179,3 +180,25 @@ def test_the_command_line_takes_a_track_and_keeps_it_apart(tmp_path):
     assert pd.read_csv(tmp_path / "judged.csv").model.tolist() == ["fixed_kernel", "forest"]
     other = CliRunner().invoke(app, [*line, "--track", "random"])
     assert other.exit_code == 2 and "track is 'shift' there" in other.stderr
+
+
+def test_data_sets_with_like_names_keep_their_own_fits(tmp_path):
+    options = {"seeds": 1, "models": ["gp"], **QUICK}
+    datasets = {"mix": (X, Y), "mix-2": (X[:100], Y[:100])}
+    first = run_study("xll", tmp_path, datasets=datasets, **options)
+    again = run_study("xll", tmp_path, datasets=datasets, **options)
+    assert again.n_done == 0 and again.tables["xll"].equals(first.tables["xll"])
+    with pytest.raises(ValueError, match="Two tasks would be stored as fit-mix-2-gp-1"):
+        run_study("xll", tmp_path, datasets=datasets, **options | {"models": {"gp": "gp", "2-gp": "gp"}})
+
+
+def test_a_study_takes_the_options_that_its_messages_advise(tmp_path):
+    table = pd.DataFrame(X).add_prefix("x").assign(y=Y.round(2))
+    table.drop(3).to_csv(tmp_path / "clean.csv", index=False)
+    table.assign(y=table.y.mask(table.index == 3, -999)).to_csv(tmp_path / "coded.csv", index=False)
+    line = f"run xll --y y --seeds 1 --models fixed_kernel --out {tmp_path / 'out'} --datasets".split()
+    line.append(f"{tmp_path / 'clean.csv'},{tmp_path / 'coded.csv'}")
+    assert "--missing" in CliRunner().invoke(app, line).stderr
+    assert CliRunner().invoke(app, [*line, "--missing", "-999"]).exit_code == 0
+    clean, coded = pd.read_csv(tmp_path / "out" / "xll.csv").xll
+    assert clean == coded

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from .console import force_option, model_names
+from .console import column_options, force_option, model_names, reading_options
 from ..models.registry import BUDGET_NAMES
 from ..support.checks import option
 from ..support.threads import cores
@@ -50,7 +50,6 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
 )
 @click.option("--datasets", metavar="A,B", help="Data sets or table files.  [default: the paper's eight]")
 @click.option("--y", metavar="COLUMN", help="The response, in table files.")
-@click.option("--ignore", metavar="COLUMN", multiple=True, help="Not an input, in table files.")
 @click.option("--seeds", metavar="1-10", help="Splits, or draws of the toy task.  [default: 1-10]")
 @click.option("--models", metavar="A,B", help="Ours, or package.module:name.  [default: the paper's seven]")
 @click.option(
@@ -79,13 +78,16 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
 @click.option("--rounds", type=click.IntRange(min=1), help="tal: rounds of picking.  [default: 10]")
 @click.option("--dims", metavar="1,3", help="toy: input dimensions.  [default: 1,3,5,7,9]")
 @force_option
-def run(study: str, out: Path, **options: Any) -> None:
+@column_options
+@reading_options
+def run(study: str, out: Path, id_name: str | None, **options: Any) -> None:
     """Run one of the paper's studies or the benchmark, or carry on with it.
 
     xll ranks models on real data, tal has them choose labels, and toy checks both measures where the truth
     is known. benchmark sets your models beside ours. Each finished task is stored at once, and the same
     command again does only what is missing.
     """
+    options["ignore"] += (id_name,) if id_name else ()
     options |= {key: parse_names(options[key]) for key in ("datasets", "measures", "predictors")}
     options |= {key: parse_numbers(options[key], f"--{key}") for key in ("seeds", "dims")}
     if options["models"] is not None:

@@ -25,7 +25,7 @@ from .tracks import on_track, seeds_of
 from .xll_study import fit_task, run_references, score_task, the_seven
 from ..models.registry import PAPER_MODELS
 from ..planning.factories import ModelFactory, model_factory
-from ..runner.folder import RunFolder
+from ..runner.folder import Record, RunFolder
 from ..runner.tasks import Task
 
 # %% ../../nbs/7_tools/746_baselines.ipynb #b0d11f6c
@@ -168,7 +168,7 @@ def split_tasks(
     theirs: Baselines,
     budget: str,
     validation: bool,
-    finished: Collection[str],
+    finished: Mapping[str, Record],
 ) -> list[Task]:
     """What has to be run on one split of real data."""
     tracked = on_track(dataset, theirs.track)

@@ -8,7 +8,7 @@ __all__ = ['TOY_DIMS', 'leaderboard', 'benchmark']
 # %% ../../nbs/5_experiments/510_benchmark.ipynb #f3d9ad4f
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from itertools import product
@@ -57,9 +57,8 @@ def benchmark(
     scheduler: str | None = None,
     budget: str = "standard",
     validation: bool = True,
-    y: str | None = None,
-    ignore: Collection[str] = (),
     force: bool = False,
+    **reading: Any,
 ) -> Benchmark:
     """Fits models on the benchmark's splits, and ranks them among the baselines and the controls.
 
@@ -69,6 +68,7 @@ def benchmark(
     tests beyond the training rows, and "random" among them. `measures` are among "xll", "tal" and "toy".
     With `out`, finished tasks are kept there, and the same call carries on. Tasks run in this process, unless
     `workers` or a Dask `scheduler` is given. `validation=False` withholds the validation labels.
+    For table files among the `datasets`, `y` names the response, and the `reading` options are `plan`'s.
     """
     measures = names(measures, "measures", (), SCORES)
     budget = as_choice(budget, "budget", BUDGET_NAMES)
@@ -76,12 +76,12 @@ def benchmark(
     wanted = None if seeds is None else counts(seeds, "seeds", [], minimum=0)
     theirs = load_baselines(baselines, measures, as_choice(track, "track", TRACKS))
     scored = list(theirs.references.dataset.unique())
-    loaded = [] if measures == ["toy"] else load_datasets(datasets, y, ignore, scored)
+    loaded = [] if measures == ["toy"] else load_datasets(datasets, scored, **reading)
     own = {dataset.name for dataset in loaded if dataset.is_users}
     single = not isinstance(model, Mapping | list | tuple)
     entries = theirs.beside({name: model} if single else model, fitted=bool(own))
 
-    finished = set() if out is None else RunFolder(out).finished()
+    finished = {} if out is None else RunFolder(out).records()
     tasks, splits = [], []
     for dataset in loaded:
         for seed in theirs.seeds(dataset, wanted):

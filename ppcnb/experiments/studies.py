@@ -27,7 +27,7 @@ from ..planning.splits import MIN_ROWS
 from ..runner.folder import RunFolder
 from ..runner.queue import Run, run_tasks
 from ..runner.tasks import Task
-from ..support.checks import as_choice, as_count, labelled, option
+from ..support.checks import as_choice, as_count, as_list, labelled, option
 from ..tables.reading import Reader, split_sheet
 from ..tables.results import read_measurements
 
@@ -82,15 +82,29 @@ def _users(name: Any, rows: Any, file: str | Path | None = None) -> Dataset:
 
 
 def load_datasets(
-    datasets: Any, y: str | None = None, ignore: Collection[str] = (), scored: Collection[str] | None = None
+    datasets: Any,
+    scored: Collection[str] | None = None,
+    y: str | None = None,
+    ignore: Any = (),
+    text: Any = (),
+    numbers: Any = (),
+    missing: Any = (),
+    **reading: Any,
 ) -> list[Dataset]:
     """Our data sets by name, table files whose response is `y`, or a dict from names to (X, y) or splits.
 
     If `scored` names the sets that have baselines, no other of ours is loaded, since it might be downloaded.
     """
+    reader = Reader(missing=as_list(missing), **reading)
+    columns = as_list(ignore), as_list(text), as_list(numbers)
+
+    def named(source: Any) -> str | Path:
+        if not isinstance(source, str | Path):
+            raise ValueError("Each of datasets must be a name or a file. Give rows as in {'own': (X, y)}.")
+        return source
 
     def load(source: Any) -> Dataset:
-        is_file = isinstance(source, str | Path) and split_sheet(source)[0].is_file()
+        is_file = split_sheet(source)[0].is_file()
         if scored is not None and source in DATASET_NAMES and source not in scored:
             raise ValueError(
                 f"There are no baselines for {source}. Choose datasets from {', '.join(scored)}, "
@@ -100,13 +114,13 @@ def load_datasets(
             return load_dataset(as_choice(source, "Each of datasets", DATASET_NAMES))
         if y is None:
             raise ValueError(f"Name the response of {source} with {option('y')}.")
-        design, _ = read_measurements(Reader()(source, "datasets", [y]), y, ignore, minimum=MIN_ROWS)
+        design, _ = read_measurements(reader(source, "datasets", [y]), y, *columns, MIN_ROWS)
         return _users(Path(source).stem, (design.matrix(design.measured), design.y), source)
 
     if isinstance(datasets, Mapping):
         found = [_users(name, rows) for name, rows in datasets.items()]
     else:
-        found = [*map(load, several(datasets, "datasets", scored or PAPER_DATASETS, lambda source: source))]
+        found = [*map(load, several(datasets, "datasets", scored or PAPER_DATASETS, named))]
     if len({each.name for each in found}) < max(1, len(found)):
         raise ValueError("datasets is empty, or two of them have one name.")
     return found
@@ -146,9 +160,10 @@ def run_in_folder(
     return run_tasks(study, tasks, out, settings, tables=TABLES[study], inputs=files, **options)
 
 # %% ../../nbs/7_tools/740_studies.ipynb #5eda707b
+_READING = ("y", "ignore", "text", "numbers", "decimal", "dates", "encoding", "missing")
 STUDY_OPTIONS = {
-    "xll": ("datasets", "y", "ignore", "track", "keep_predictions"),
-    "tal": ("datasets", "y", "ignore", "track", "part", "predictors", "rounds"),
+    "xll": ("datasets", "track", "keep_predictions", *_READING),
+    "tal": ("datasets", "track", "part", "predictors", "rounds", *_READING),
     "toy": ("dims",),
 }
 
@@ -176,18 +191,17 @@ def run_study(
     rounds: int | None = None,
     dims: Iterable[int] | None = None,
     progress: bool | None = None,
-    y: str | None = None,
-    ignore: Collection[str] = (),
     track: str | None = None,
     force: bool = False,
+    **reading: Any,
 ) -> Run:
     """Runs what the folder `out` lacks of the study "xll", "tal" or "toy", and writes `<study>.csv` there.
 
     The defaults are the paper's eight data sets, its seven models and seeds 1 to 10. Tasks run in `workers`
     local processes, or on the Dask cluster at the address `scheduler`. A task that fails is listed in the
     result's `failures`, and tried again by the next call; the rows are in its `tables`.
-    `models` and `datasets` may be your own, as for `benchmark`. A file in `out` that is not as we wrote it
-    is replaced only with `force`. With a `track`, the splits are the leaderboard's and not the paper's.
+    `models`, `datasets` and the `reading` options are as for `benchmark`. A file in `out` that is not as we
+    wrote it is replaced only with `force`. With a `track`, the splits are the leaderboard's, not the paper's.
 
     For xll, `keep_predictions` stores validation predictions beside the test ones. For tal, `models` are the
     selectors, `part` is "acquisitions" or "selectors" (both by default), `predictors` replay the selectors'
@@ -203,8 +217,7 @@ def run_study(
         rounds=rounds,
         dims=dims,
         track=track,
-        y=y,
-        ignore=ignore or None,
+        **{name: value or None for name, value in reading.items()},
     )
     settings: dict[str, Any] = {"budget": as_choice(budget, "budget", BUDGET_NAMES)}
     wanted = None if seeds is None else counts(seeds, "seeds", [], minimum=0)
@@ -212,14 +225,14 @@ def run_study(
         raise ValueError("models is empty. Give at least one, or leave it out.")
     parts = names(part, "part", PARTS, PARTS)
     predictors = names(predictors, "predictors", PREDICTORS, [ORACLE, *MODEL_CLASSES])
-    finished = RunFolder(out).finished()
+    finished = RunFolder(out).records()
 
     groups: list[list[Task]]
     if study == "toy":
         dims = counts(dims, "dims", DIMS, minimum=1)
         groups = [toy_tasks(dim, seed, models, budget, finished) for seed in wanted or SEEDS for dim in dims]
     else:
-        loaded = load_datasets(datasets, y, ignore=ignore)
+        loaded = load_datasets(datasets, **reading)
         if track is not None:
             loaded, settings["track"] = [on_track(dataset, track) for dataset in loaded], track
         splits = [(dataset, seed) for dataset in loaded for seed in wanted or seeds_of(dataset)]

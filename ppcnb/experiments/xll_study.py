@@ -8,13 +8,11 @@ __all__ = ['MAX_VALIDATION_ROWS', 'validation_rows', 'the_seven', 'entry_tables'
 
 # %% ../../nbs/7_tools/744_xll_tasks.ipynb #078f9fd8
 import json
-import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from itertools import combinations
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 
@@ -28,7 +26,7 @@ from ..metrics.cross_normalised import Reference, checked_response, marginal_log
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..planning.factories import ModelFactory, model_factories, model_factory
 from ..predictive import Predictive
-from ..runner.folder import RunFolder
+from ..runner.folder import Record, RunFolder
 from ..runner.tasks import Arrays, Result, Row, Task, plain, task_name
 from ..support.checks import Floats, Positions
 
@@ -170,12 +168,12 @@ def score_task(
     seed: int,
     models: Collection[str],
     budget: str,
-    finished: Collection[str] = (),
+    finished: Mapping[str, Record],
     baselines: Collection[str] | None = None,
 ) -> Task:
     """The task of `score_fits`. The folder holds the tasks `finished`. Only `baselines` judge, if given."""
-    found = (re.fullmatch(f"fit-{re.escape(dataset.name)}-(.+)-{seed}", unquote(name)) for name in finished)
-    names = {*models, *(match[1] for match in found if match)}
+    fitted = {task: record["settings"].get("model") for task, record in finished.items()}
+    names = {*models, *(each for task, each in fitted.items() if task == fit_name(dataset.name, each, seed))}
     needs: dict[str, tuple[str, str]] = {}
     for model in [*(name for name in MODEL_CLASSES if name in names), *sorted(names - set(MODEL_CLASSES))]:
         name = fit_name(dataset.name, model, seed)
@@ -191,8 +189,9 @@ def xll_tasks(
     models: Sequence[str | ModelFactory],
     budget: str,
     keep_predictions: bool = False,
-    finished: Collection[str] = (),
+    finished: Mapping[str, Record] | None = None,
 ) -> list[Task]:
     """The tasks of one split."""
     fits = [fit_task(dataset, seed, who, budget, keep_predictions) for who in model_factories(models)]
-    return [*fits, score_task(dataset, seed, [task.settings["model"] for task in fits], budget, finished)]
+    names = [task.settings["model"] for task in fits]
+    return [*fits, score_task(dataset, seed, names, budget, finished or {})]

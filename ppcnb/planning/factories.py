@@ -35,6 +35,7 @@ class Adapted:
         from sklearn.model_selection import KFold, cross_val_predict
 
         self.regressor.fit(X, y)
+        self.noise_var = None  # an earlier fit's must not stand in
         try:
             self.predict(X[:2])
         except ValueError as error:

@@ -69,8 +69,8 @@ class Learn:
             allowed.append(reach / 1.96 if tolerance or not self.tolerances else reach + np.inf)
         return ps, np.array(allowed)
 
-    def promise(self, belief: Belief, X: Floats) -> Floats:
-        return belief.chance(X, CAUTION) * np.sum([p.var for p in self._predict(belief, X, X[:0])[0]], axis=0)
+    def gains(self, belief: Belief, X: Floats) -> Floats:
+        return np.sum([p.var for p in self._predict(belief, X, X[:0])[0]], axis=0)
 
     def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:
         """A function that fills a batch with rows of X."""
@@ -137,7 +137,7 @@ class Cover:
     targets: Floats | None
     words = "cover the levels and the space"
 
-    def promise(self, belief: Belief, X: Floats) -> Floats:
+    def gains(self, belief: Belief, X: Floats) -> Floats:
         return np.zeros(len(X))
 
     def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:

@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from ..models.functions import MOST_EXACT_POINTS
-from .belief import Belief
+from .belief import CAUTION, Belief
 from .candidates import Candidates, open_candidates, settings_in_space, space_table
 from .learning import Chooser, Cover, Learn, sample_of, targets_of
 from .runs import by_response
 from .search import Search, read_aim
 from .sheet import Sheet
 from .sources import needs_candidates
-from .surrogates import BLOCK
+from .surrogates import in_blocks
 from ..support.checks import Floats, Positions, as_choice, as_count, as_positive, option, warn
 from ..support.showing import listed
 from ..tables.inputs import encode
@@ -108,9 +108,13 @@ REACHES = (0.3, 0.15, 0.07, 0.03, 0.01, 0.003)
 BACKGROUND = MOST_EXACT_POINTS + 100  # enough that Thompson sampling draws the same functions each time
 
 
+def _promise(X: Floats, belief: Belief, goal: Goal) -> Floats:
+    gains = np.concatenate([goal.gains(belief, rows) for rows in in_blocks(X)])
+    return belief.chance(X, CAUTION) * gains  # caution is relative to the safest of all the rows
+
+
 def _shortlist(candidates: Candidates, belief: Belief, goal: Goal, q: int, seed: int) -> Candidates:
-    blocks = np.array_split(candidates.X, 1 + len(candidates) // BLOCK)
-    promise = np.concatenate([goal.promise(belief, X) for X in blocks]) * candidates.preferred
+    promise = _promise(candidates.X, belief, goal) * candidates.preferred
     costs = np.ones(len(candidates)) if candidates.costs is None else candidates.costs
     best = np.argsort(-promise / costs, kind="stable")[: SHORTLIST // 4 * promise.any()]
     sample = sample_of(len(candidates), max(SHORTLIST - len(best), q), seed)
@@ -160,7 +164,7 @@ def pick(sheet: Sheet, belief: Belief, goal: Goal, size: Size = Size(), seed: in
     places = choose(candidates)
     if sheet.space and not sheet.space.is_listed and not isinstance(goal, Cover):
         done, rng = sheet.runs.having("done"), np.random.default_rng(seed)
-        promising = done[np.argsort(-goal.promise(belief, done), kind="stable")[:3]]
+        promising = done[np.argsort(-_promise(done, belief, goal), kind="stable")[:3]]
         is_thompson = isinstance(goal, Search) and goal.strategy == "thompson"
         for reach in REACHES:
             may_jump = is_thompson or len(places) > 1 and reach > 0.1

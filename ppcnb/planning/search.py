@@ -103,15 +103,13 @@ class Search:
         ps, front = self._predict(belief, X)
         return front.gain(np.array([p.mean for p in ps]), np.array([p.std for p in ps]))
 
-    def promise(self, belief: Belief, X: Floats) -> Floats:
-        return belief.chance(X, CAUTION) * self.gains(belief, X)
-
     def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:
         """A function that fills a batch with rows of X."""
+        chance = belief.chance(X, CAUTION)
         if self.strategy == "mean":
-            promise = self.promise(belief, X)
+            promise = chance * self.gains(belief, X)
             return lambda batch: batch.fill(itertools.repeat(promise[batch.pool] * batch.costs))
-        (ps, front), chance = self._predict(belief, X), belief.chance(X, CAUTION)
+        ps, front = self._predict(belief, X)
         if self.strategy == "improvement":
             return lambda batch: batch.fill(expected_gains(ps, batch, front, chance, OPTIMISM), chance)
         (p,), (aim,) = ps, front.aims

@@ -7,7 +7,7 @@ __all__ = ['missing_tasks', 'in_words', 'time_left', 'Run', 'run_tasks']
 
 # %% ../../nbs/8_internals/822_runner.ipynb #5e669800
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
@@ -197,6 +197,8 @@ def run_tasks(
     The files of the named `tables` are checked before the work, against the paths in `inputs` too.
     With `here`, the tasks run in this process.
     """
+    if repeated := [name for name, count in Counter(task.name for task in tasks).items() if count > 1]:
+        raise ValueError(f"Two tasks would be stored as {repeated[0]}. Rename a model or a data set in it.")
     folder = RunFolder(out)
     progress = os.environ.get("PPCNB_PROGRESS") != "0" if progress is None else progress
     watched = {label: thing for task in tasks for label, thing in task.watched.items()}
