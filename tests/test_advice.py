@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import ppcnb
+from ppcnb.planning import picks, surrogates
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 LAB = Path(__file__).parent / "cases" / "lab"
@@ -64,6 +65,16 @@ def test_picks_keep_out_of_a_region_that_fails(options):
     )
     made = ppcnb.plan(runs, "y", space={"heat": (20, 120, 2), "c": (0, 1, 0.1)}, **options)
     assert made.picks.heat.max() <= 92 and made.success.min() > 0.5 and "chance of success" in made.verdict
+
+
+def test_a_shortlist_is_as_cautious_in_blocks_as_at_once(monkeypatch):
+    heat = np.linspace(20, 120, 21)
+    runs = pd.DataFrame({"heat": heat, "y": np.where(heat <= 90, heat / 2 + np.sin(heat), "failed")})
+    options = {"pool": pd.DataFrame({"heat": np.linspace(20, 120, 2000)}), "goal": "max", "q": 2}
+    monkeypatch.setattr(picks, "SHORTLIST", 40)
+    at_once = ppcnb.plan(runs, "y", **options).picks.heat
+    monkeypatch.setattr(surrogates, "BLOCK", 100)
+    assert ppcnb.plan(runs, "y", **options).picks.heat.equals(at_once)
 
 
 def test_one_stray_failure_closes_no_region():

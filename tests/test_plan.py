@@ -11,7 +11,6 @@ from pandas.testing import assert_frame_equal
 import ppcnb
 from ppcnb import campaign
 from ppcnb.planning import picks as picking
-from ppcnb.planning import surrogates
 
 pytestmark = pytest.mark.filterwarnings("error::ppcnb.PPCWarning")
 SPACE = {"heat": (20, 90, 5), "solvent": ["water", "ethanol", "toluene"]}
@@ -128,17 +127,6 @@ def test_a_shortlist_is_announced_and_keeps_the_best(monkeypatch):
     short = ppcnb.plan(RUNS, "y", pool=pool, goal="max", q=1)
     assert "shortlist" in " ".join(short.notes) and "shortlist" not in " ".join(whole.notes)
     assert all(each.picks.solvent[0] == "ethanol" and 58 < each.picks.heat[0] < 72 for each in (short, whole))
-
-
-@pytest.mark.filterwarnings("ignore:.*counts as failed")
-def test_a_shortlist_is_as_cautious_in_blocks_as_at_once(monkeypatch):
-    heat = np.linspace(20, 120, 21)
-    runs = pd.DataFrame({"heat": heat, "y": np.where(heat <= 90, heat / 2 + np.sin(heat), "failed")})
-    options = {"pool": pd.DataFrame({"heat": np.linspace(20, 120, 2000)}), "goal": "max", "q": 2}
-    monkeypatch.setattr(picking, "SHORTLIST", 40)
-    at_once = ppcnb.plan(runs, "y", **options).picks.heat
-    monkeypatch.setattr(surrogates, "BLOCK", 100)
-    assert ppcnb.plan(runs, "y", **options).picks.heat.equals(at_once)
 
 
 @pytest.mark.parametrize(
