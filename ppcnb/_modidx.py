@@ -2278,6 +2278,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'ppcnb.tables.cells._magnitude': ('7_tools/cells.html#_magnitude', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells._parsed': ('7_tools/cells.html#_parsed', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.as_typed': ('7_tools/cells.html#as_typed', 'ppcnb/tables/cells.py'),
+                                    'ppcnb.tables.cells.caseless': ('7_tools/cells.html#caseless', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.is_gap': ('7_tools/cells.html#is_gap', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.match_name': ('7_tools/cells.html#match_name', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.read_moment': ('7_tools/cells.html#read_moment', 'ppcnb/tables/cells.py'),

@@ -185,6 +185,14 @@ def test_one_refusal_lists_everything():
     assert all(cell in str(lines) for cell in ("'trace'", "'4OO'", "row 2, column 'dose'", "'-999'"))
 
 
+def test_smiles_that_differ_in_letter_case_are_different_levels():
+    yields = {"Oc1ccccc1": 80, "OC1CCCCC1": 10, "CCO": 40}
+    runs = pd.DataFrame({"alcohol": [*yields] * 4, "heat": np.linspace(20, 90, 12)})
+    runs["y"] = runs.alcohol.map(yields) + np.sin(runs.heat)
+    found = ppcnb.plan(runs, "y").predict(runs.drop(columns="y")).prediction
+    assert np.abs(found - runs.y).max() < 5
+
+
 def test_letter_case_makes_no_new_level_and_one_that_the_space_lacks_is_named():
     line = "select {}.csv --y yield --space space.csv --goal max"
     assert cli(line.format("case")).stdout == cli(line.format("case_correct")).stdout

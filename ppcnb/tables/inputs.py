@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 
 from ..support.checks import Floats, option, warn
-from .cells import Cell, as_typed, is_gap, read_number, read_truth
+from .cells import Cell, as_typed, caseless, is_gap, read_number, read_truth
 from .columns import Column, to_days, unit_of
 from .reading import Table
 
 # %% ../../nbs/7_tools/714_inputs.ipynb #3731ae0c
 def level_key(label: str) -> Hashable:
     truth = read_truth(label)
-    return "".join(label.split()).casefold() if truth is None else truth
+    return caseless("".join(label.split())) if truth is None else truth
 
 
 def written(value: float, digits: int = 4) -> str:

@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..support.checks import Floats, option, warn
-from .cells import as_typed, read_number, resembles_amount
+from .cells import as_typed, caseless, read_number, resembles_amount
 from .columns import Column
 
 # %% ../../nbs/7_tools/715_suspicious.ipynb #1f61ccb9
@@ -81,7 +81,7 @@ def check_amounts(columns: Sequence[Column], values: Sequence[Floats], log: bool
 # %% ../../nbs/7_tools/715_suspicious.ipynb #82cc853f
 @lru_cache(1024)
 def _bare(label: str) -> str:
-    plain = unicodedata.normalize("NFKC", label).casefold()
+    plain = caseless(unicodedata.normalize("NFKC", label))
     return re.sub(r"[\s_]|(?<=\D)-(?=\w)", "", plain).strip('.,;:"`?')
 
 
