@@ -113,7 +113,6 @@ def rehearse(run: Callable[[Rows, Rows, Plan], dict[str, Any]], data: Rows, plan
 class StoppedNetwork(TrainedNetwork):
     """A network model that needs held-out rows to know when to stop, unless the noise is known."""
 
-    _minds_copies: ClassVar[bool] = True
     _scaled: ClassVar[bool] = False
 
     @abstractmethod

@@ -30,10 +30,6 @@ def samples_of(X: Floats) -> Positions:
     return settings_of(X)
 
 # %% ../../nbs/7_tools/759_splits.ipynb #786e492c
-MIN_ROWS = 15
-MAX_HELD_OUT = 2000
-
-
 def shuffled_parts(X: Floats, cuts: Sequence[int], seed: int | np.random.Generator) -> list[Positions]:
     """The rows, shuffled by setting and cut at the first change of setting from each of `cuts` on."""
     settings = samples_of(X)

@@ -146,9 +146,6 @@ _UNIT = re.compile(r"(?!.*\d\d$) ?(?:deg |° )?(?:[%‰$€£¥₹₩°℃℉\u3
 _POWER_OF_TEN = re.compile(r"(?<=\d) ?[xX×*·] ?10(?:\^|(?=[+-]))(?=[+-]?\d)")
 _DURATION = re.compile(r"(\d{1,4} days?, )?\d{1,5}:[0-5]\d:[0-5]\d(\.\d+)?")
 
-# Nearly every cell is like this, and has one reading. It leaves out 1.234, which has two.
-_PLAIN = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,30}(\.\d{1,30})?")
-
 
 @lru_cache(4096, typed=True)
 def read_number(cell: Cell) -> Number | None:
