@@ -66,6 +66,18 @@ def test_replicates_and_rounded_responses_all_count():
         assert_allclose(result.table.free_gain["truth"], xll(p, p, responses, scale="free"))
 
 
+@pytest.mark.parametrize("stored", [False, True])
+def test_ratings_are_no_copies_however_flat_the_models(stored):
+    rng = np.random.default_rng(0)
+    y = np.clip(np.round(3 + rng.normal(size=300)), 1, 5)
+    models = {
+        "constant": Predictive.from_moments(np.full(300, 3.0), np.full((300, 300), 0.01), noise_var=1),
+        "nearly": Predictive.from_moments(3 + 1e-3 * rng.normal(size=300), 0.01 + np.eye(300), noise_var=0),
+    }
+    references = {name: Reference.of(p) for name, p in models.items()} if stored else None
+    assert compare(models, y, references=references).n_copies == 0
+
+
 @pytest.mark.parametrize("held_as", ["single precision", "noisy draws", "a stored reference"])
 def test_copies_are_found_however_the_judge_is_held(held_as):
     rng = np.random.default_rng(0)

@@ -159,6 +159,11 @@ def score(
     from ppcnb.metrics.comparison import compare
     from ppcnb.reports.rankings import RANKING_FILES, name_files, ranking_files, ranking_text, read_observed
 
+    if out and (out / "run.json").exists() and not force:
+        raise ValueError(
+            f"{out} holds the results of ppcnb compare. Give another --out, or --force to replace its table "
+            "and report."
+        )
     guard = Guard([out / name for name in RANKING_FILES] if out else [], [*files, observed], force)
     values = read_observed(observed, y, **reading)
     result = compare(

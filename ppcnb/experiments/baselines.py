@@ -91,6 +91,8 @@ class Baselines:
         if not (entries := study_models(models)):
             raise ValueError("There is no model to enter. Give at least one.")
         for who in entries:
+            if who.name in KEYS:
+                raise ValueError(f"A model cannot be called {who.name!r}, which is a column of the tables.")
             if who.name in taken and not is_shipped(who):
                 raise ValueError(f"name must be a string that no baseline has, not {who.name!r}.")
         # One of ours that is entered again must be told from its shipped row.

@@ -19,7 +19,7 @@ import pandas as pd
 
 from .baselines import load_baselines, run_scores, split_tasks
 from .board import SCORES, SPLIT, Benchmark
-from .studies import counts, load_datasets, names, run_in_folder
+from .studies import READING, counts, load_datasets, names, run_in_folder
 from .toy_study import toy_entry
 from .tracks import SEEDS, TRACKS, GivenSplits
 from ..models.registry import BUDGET_NAMES
@@ -70,6 +70,8 @@ def benchmark(
     `workers` or a Dask `scheduler` is given. `validation=False` withholds the validation labels.
     For table files among the `datasets`, `y` names the response, and the `reading` options are `plan`'s.
     """
+    if unknown := [name for name in reading if name not in READING]:
+        raise TypeError(f"benchmark() got an unexpected keyword argument {unknown[0]!r}")
     measures = names(measures, "measures", (), SCORES)
     budget = as_choice(budget, "budget", BUDGET_NAMES)
     validation = as_flag(validation, "validation")

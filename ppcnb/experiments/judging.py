@@ -21,7 +21,7 @@ from ..support.checks import Floats
 # %% ../../nbs/5_experiments/514_frozen_judge.ipynb #96aebad4
 def means_alone(p: Predictive, judge: Reference) -> Predictive:
     """No correlations but those of the gap between the means of `p` and the judge's."""
-    return Predictive(p.mean, FactorCovariance((p.mean - judge.mean)[:, None]), p.var + p.noise_var)
+    return Predictive(p.mean, FactorCovariance((p.mean - judge.mean)[:, None]), judge.scale**2)
 
 
 def judged_row(

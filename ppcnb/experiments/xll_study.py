@@ -18,6 +18,7 @@ import numpy as np
 
 from ..contract import fit_in_place
 from ..data.datasets import Dataset, Split
+from .company import is_shipped
 from .judging import judged_row
 from .protocol import as_arrays, from_arrays, model_settings, shipped_references
 from .scoring import reference_rows, with_controls
@@ -25,7 +26,7 @@ from ..metrics.comparison import compare
 from ..metrics.cross_normalised import Reference, checked_response, marginal_log_likelihood, rmse
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..planning.factories import ModelFactory, model_factories, model_factory
-from ..predictive import Predictive
+from ..predictive import Predictive, stored_arrays
 from ..runner.folder import Record, RunFolder
 from ..runner.tasks import Arrays, Result, Row, Task, plain, task_name
 from ..support.checks import Floats, Positions
@@ -85,7 +86,9 @@ def fit_model(
     if store:
         reference = Reference.of(p, name=model)
         reference.score(p, y, model)  # a prediction that cannot be scored fails here, and not with the others
-        arrays["test"] = as_arrays(p) | {"y": y, "flags": np.array([took, is_gp])}
+        # A user's model may have too little noise to survive single precision.
+        kept = as_arrays(p) if is_shipped(who) else stored_arrays(p)
+        arrays["test"] = kept | {"y": y, "flags": np.array([took, is_gp])}
         arrays["reference"] = asdict(reference)
     if keep_predictions:
         rows = validation_rows(split, seed)

@@ -111,7 +111,7 @@ def _standings(table: pd.DataFrame, score: str) -> list[str]:
     if not behind.all():
         fallback = table["log_likelihood"].drop(others.index[behind]).round(9).idxmax()
         sentences.append(f"These data cannot tell it apart from {listed(others.index[~behind])}.")
-        sentences.append(f"If you must choose among those, take {fallback}, for its log_likelihood.")
+        sentences.append(f"If you must choose, take {fallback}: none of those has a better log_likelihood.")
     if behind.any():
         sentences.append(f"It is ahead of {listed(others.index[behind])} by more than 1.96 standard errors.")
     if len(doubtful := others.index[behind.cummax() & ~behind]):

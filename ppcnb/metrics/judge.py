@@ -62,6 +62,16 @@ def first_alike(source: Source, y: Floats) -> Positions:
 AGREEING = 0.1  # in the judge's scales
 
 
+def _beats_chance(source: Source, y: Floats, first: Positions) -> bool:
+    def pairs(first: Positions) -> int:
+        sizes = np.bincount(first)
+        return int(sizes @ (sizes - 1))
+
+    rng = np.random.default_rng(0)
+    by_chance = np.mean([pairs(first_alike(source, rng.permutation(y))) for _ in range(4)])
+    return bool(pairs(first) > 2 * by_chance)
+
+
 def originals(sources: Iterable[Source], judge: Reference, y: Floats) -> Positions:
     """For each point, the first point of which it is a copy, or itself, (n,)."""
     found = itself = np.arange(len(y))
@@ -71,7 +81,8 @@ def originals(sources: Iterable[Source], judge: Reference, y: Floats) -> Positio
     for source in sources:
         first = first_alike(source, y)
         copies = first != itself
-        if copies.sum() > (found != itself).sum() and np.abs(z - z[first])[copies].mean() < AGREEING:
+        finds_more = copies.sum() > (found != itself).sum()
+        if finds_more and np.abs(z - z[first])[copies].mean() < AGREEING and _beats_chance(source, y, first):
             found = first
     return found
 

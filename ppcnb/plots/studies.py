@@ -150,13 +150,13 @@ def plot_gaps(summary: pd.DataFrame) -> Figure:
     return figure
 
 # %% ../../nbs/8_internals/831_figures.ipynb #aaef209e
-def plot_leaderboard(board: pd.DataFrame, errors: pd.DataFrame) -> Figure:
-    """A panel for each column of `errors`, with a row for each model of `board`."""
+def plot_leaderboard(board: pd.DataFrame, reaches: pd.DataFrame) -> Figure:
+    """A panel for each column of `reaches`, the bars' half-widths, with a row for each model of `board`."""
     figure = NotebookFigure(
-        figsize=(1.8 + 2.3 * errors.shape[1], 0.9 + 0.24 * len(board)), layout="constrained"
+        figsize=(1.8 + 2.3 * reaches.shape[1], 0.9 + 0.24 * len(board)), layout="constrained"
     )
-    axes = figure.subplots(1, errors.shape[1], sharey=True, squeeze=False)[0]
-    for ax, score in zip(axes, errors):
+    axes = figure.subplots(1, reaches.shape[1], sharey=True, squeeze=False)[0]
+    for ax, score in zip(axes, reaches):
         ax.axvline(board[score].max(), color="0.6", linestyle=":", linewidth=1)
         for place, (name, row) in enumerate(board.iterrows()):
             look = {
@@ -166,7 +166,7 @@ def plot_leaderboard(board: pd.DataFrame, errors: pd.DataFrame) -> Figure:
             ax.errorbar(
                 row[score],
                 place,
-                xerr=1.96 * errors[score].get(name, 0),
+                xerr=reaches[score].get(name, 0),
                 fmt="o",
                 color=colour(name),
                 **look,
