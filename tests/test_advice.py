@@ -1,5 +1,6 @@
 """Advice on made-up problems whose answers are known."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -228,3 +229,60 @@ def test_a_column_added_to_a_saved_batch_is_pointed_out(tmp_path):
     filled = pd.read_csv(tmp_path / "next.csv").assign(y=[0.5, 0.6], pressure=[1, 5])
     notes = ppcnb.plan([runs, filled], "y", **options).notes
     assert [note.split()[0] for note in notes if "only in a saved batch" in note] == ["'pressure'"]
+
+
+RAMP = pd.DataFrame(
+    {"x": np.arange(10, 101, 10.0), "y": [5.1, 9.9, 15.6, 20.1, 24.5, 30.4, 36.3, 40.9, 44.3, 48.7]}
+)
+ALONG = pd.DataFrame({"x": np.arange(10, 101, 2.0)})
+
+
+def test_a_lucky_reading_is_not_recommended_and_sets_no_bar():
+    runs = RAMP.assign(purity=[99, 98.6, 97, 97.5, 96, 95.5, 94, 93.5, 93, 95.1])
+    again = pd.DataFrame({"x": 100.0, "y": [48.2, 48.5, 47.9], "purity": [91, 92, 91.5]})
+    made = ppcnb.plan(pd.concat([runs, again]), "y", pool=ALONG, goal="max", require="purity >= 95", q=1)
+    assert 45 < float(re.search(r"predicted setting is x (\d+)", made.verdict)[1]) <= 62
+    assert made.picks.x[0] < 75
+
+
+def test_nothing_is_promised_of_a_response_without_a_model():
+    runs = RAMP.assign(z=[80, 81] + [None] * 8)
+    search = ppcnb.plan(runs, "y", pool=ALONG, goal="max", require="z >= 95", q=2)
+    assert np.isnan(search.chances).all() and "chance" not in search.verdict
+    closing = ppcnb.plan(runs, ["y", "z"], pool=ALONG, tolerance={"z": 0.01}, q=0).verdict
+    assert "no account of z" in closing and "known" not in closing
+
+
+def test_picks_that_would_fail_together_do_not_add_up_their_chances():
+    runs = pd.concat([RAMP[:6], pd.DataFrame({"x": [80, 85, 90, 100.0], "y": "failed"})])
+    made = ppcnb.plan(runs, "y", pool=pd.DataFrame({"x": np.arange(70, 80.0)}), goal="max", q=8)
+    chance = int(re.search(r"beats the best run is (\d+)%", made.verdict)[1]) / 100
+    assert made.success.max() - 0.03 < chance < 0.85 and np.prod(1 - made.success) < 0.02
+
+
+def test_a_failure_in_a_required_response_teaches_too():
+    runs = RAMP.assign(z=[1, 2, 3, 2, 1, 2] + ["failed"] * 4)
+    made = ppcnb.plan(runs, "y", pool=ALONG, goal="max", require="z <= 5", q=3)
+    assert made.picks.x.max() < 70 and "worth completing" not in made.verdict
+
+
+def test_runs_that_would_fail_are_not_counted_on_to_reach_a_tolerance():
+    done = pd.DataFrame({"x": np.arange(10, 46, 5.0), "y": [62.5, 66.7, 70.1, 70, 67.7, 64.8, 60.5, 53.8]})
+    failed = pd.DataFrame({"x": [50, 55, 60, 70, 80, 90, 100.0], "y": "failed"})
+    assert "would take about" in ppcnb.plan(done, "y", pool=ALONG, tolerance=4, q=0).verdict
+    assert "cannot get" in ppcnb.plan(pd.concat([done, failed]), "y", pool=ALONG, tolerance=4, q=0).verdict
+
+
+@pytest.mark.parametrize(("unit", "error"), [(" g", "500 mg"), ("%", 1.0), ("", "2%")])
+def test_errors_in_another_unit_are_refused(unit, error):
+    with pytest.raises(ValueError, match="is not in the unit of 'y'"):
+        ppcnb.plan(RAMP.assign(y=RAMP.y.astype(str) + unit, e=error), "y", sd="e")
+
+
+def test_a_gap_in_the_descriptors_of_an_unused_level_costs_no_column():
+    runs = RAMP.assign(solvent=[*"abc"] * 3 + ["a"])
+    table = pd.DataFrame({"solvent": [*"abcd"], "u": [1, 2, 4, None], "v": [3, 1, 2, 5]})
+    whole, gapped = (ppcnb.plan(runs, "y", descriptors={"solvent": each}) for each in (table[:3], table))
+    assert gapped.predict(runs).equals(whole.predict(runs))
+    with pytest.raises(ValueError, match="row 0, column 'solvent': 'd' has no descriptors"):
+        gapped.predict(runs[:1].assign(solvent="d"))

@@ -34,6 +34,9 @@ def test_score_reproduces_what_compare_saved():
     page = Path("new/dir/report.html").read_text(encoding="utf-8")
     assert "has the highest free_gain" in page
     assert [link[:11] for link in re.findall(r'(?:src|href)="([^"]*)"', page)] == ["data:image/"]
+    over = cli("score new/dir/gp.npz --observed new/dir/observed.npy --out new/dir", status=2)
+    assert "holds the results of ppcnb compare" in over.stderr
+    assert Path("new/dir/report.html").read_text(encoding="utf-8") == page
 
 
 def test_compare_defaults(made):

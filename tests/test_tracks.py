@@ -123,7 +123,7 @@ def test_baselines_of_another_track_are_refused(shift_run):
 def test_on_a_users_data_an_entry_moves_no_other_score_and_is_told_if_it_beats_the_judge(tmp_path):
     options = {"datasets": {"own": (X, Y)}, "seeds": [1], "track": "shift", "out": tmp_path, **QUICK}
     alone = benchmark({"ridge": BayesianRidge()}, **options).leaderboard.free_gain
-    with pytest.warns(ppcnb.PPCWarning, match="truth has a better log likelihood than the judge on 1 of 1"):
+    with pytest.warns(ppcnb.PPCWarning, match="truth has a better .* than the judge on 1 of 1"):
         crowd = benchmark({"ridge": BayesianRidge(), "truth": Truth(), "twin": BayesianRidge()}, **options)
     assert_allclose(crowd.leaderboard.free_gain[alone.index], alone)
     truth = crowd.splits.set_index("model").loc["truth"]
@@ -202,3 +202,26 @@ def test_a_study_takes_the_options_that_its_messages_advise(tmp_path):
     assert CliRunner().invoke(app, [*line, "--missing", "-999"]).exit_code == 0
     clean, coded = pd.read_csv(tmp_path / "out" / "xll.csv").xll
     assert clean == coded
+
+
+def test_an_entry_with_next_to_no_noise_is_scored_on_a_users_data():
+    class Exact(Truth):
+        def predict(self, X):
+            return ppcnb.Predictive.from_moments(0 * X[:, 0], X[:, :3] @ X[:, :3].T, noise_var=1e-8)
+
+    found = benchmark(Exact(), {"own": (X, Y)}, [1], **QUICK)
+    assert not found.failures and np.isfinite(found.leaderboard.free_gain["yours"])
+
+
+def test_better_means_are_noted_whatever_the_error_bars():
+    class Sure(Truth):
+        def predict(self, X):
+            p = super().predict(X)
+            return ppcnb.Predictive.from_moments(p.mean, 0.01 * p.cov(), noise_var=1e-4)
+
+    with pytest.warns(ppcnb.PPCWarning, match="sure has a better"):
+        found = benchmark({"truth": Truth(), "sure": Sure()}, {"own": (X, Y)}, [1, 2], **QUICK)
+    rows = found.splits.set_index(["model", "seed"])
+    assert (rows.log_likelihood["sure"] < rows.judge_log_likelihood["sure"]).all()
+    assert_allclose(rows.means_worth["sure"], rows.means_worth["truth"])
+    assert "under 12.7 times its gap_se" in found.protocol

@@ -116,13 +116,24 @@ class Success:
         self._no_accident = 1 - ACCIDENT_RATES[choices[:, -1]]
         return self
 
+    def _rows(self, X: AnyArray) -> Floats:
+        rows = self._factors.codes(X, "X") / self._scale
+        check_described(self._factors, self._axes, rows)
+        return rows
+
+    def _by_sweep(self, rows: Floats) -> Floats:
+        escapes = self._causes.escape(self._axes, rows).T[self._choices.reshape(-1, SLOTS)]
+        return self._no_accident[:, None] * escapes.prod(axis=1)
+
     @own_threads()
     def chance(self, X: AnyArray) -> Floats:
         """That a run at each row of X succeeds, (n,)."""
-        rows = self._factors.codes(X, "X") / self._scale
-        check_described(self._factors, self._axes, rows)
-        chances = np.empty(len(rows))
+        rows, chances = self._rows(X), np.empty(len(X))
         for some in row_slices(len(rows), self._choices.size, 200_000):
-            escapes = self._causes.escape(self._axes, rows[some]).T[self._choices.reshape(-1, SLOTS)]
-            chances[some] = self._no_accident @ escapes.prod(axis=1) / len(escapes)
+            chances[some] = self._by_sweep(rows[some]).mean(axis=0)
         return chances
+
+    def sample(self, X: AnyArray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Joint draws of whether each run succeeds, (count, n). Runs with one cause fail together."""
+        chances = rng.choice(self._by_sweep(self._rows(X)), count)
+        return rng.random(chances.shape) < chances

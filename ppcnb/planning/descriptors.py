@@ -8,6 +8,7 @@ __all__ = ['LIBRARY', 'read_descriptors', 'with_descriptors']
 # %% ../../nbs/7_tools/763_descriptor_tables.ipynb #4b687769
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,22 +46,20 @@ def read_descriptors(given: Any, source: Input, reader: Reader) -> tuple[Input, 
     table = reader(given, f"The table of descriptors of {source.name!r}")
     names = _naming_column(table, source)
     labels = [*map(tidy, names.cells)]
+    in_use = source.codes(labels) < len(source.categories)
+    usable = [c for c in table.columns.values() if c.name != names.name and c.is_number[in_use].all()]
     if len(table) <= LIBRARY:
-        more = {
-            level_key(a): a for a, code in zip(labels, source.codes(labels)) if code >= len(source.categories)
-        }
+        is_whole = np.all([c.is_number for c in usable], axis=0)
+        more = {level_key(label): label for label in compress(labels, is_whole & ~in_use)}
         source = replace(source, categories=(*source.categories, *more.values()))
     codes = source.codes(labels)
     is_level = codes < len(source.categories)
     names.refuse(is_level & pd.Series(codes).duplicated().to_numpy(), "has a row already. Keep one.")
 
     table = table.take(np.flatnonzero(is_level)[np.argsort(codes[is_level])])
-    usable = [
-        c
-        for name, c in table.columns.items()
-        if name != names.name and c.is_number.all() and c.kind == "number"
-    ]
-    varied = [values for values in map(table.values, usable) if np.ptp(values) > 0]
+    columns = [table.columns[c.name] for c in usable]
+    numbers = [table.values(c) for c in columns if c.kind == "number" and c.is_number.all()]
+    varied = [values for values in numbers if np.ptp(values) > 0]
     if not varied:
         raise ValueError(f"{table.file} has no column of numbers that differs between the levels.")
     note = f"{source.name!r} is described by {len(varied):,} of the {len(table.columns) - 1:,} columns given."

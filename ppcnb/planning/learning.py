@@ -86,6 +86,9 @@ class Learn:
             if sheet.candidates
             else self.targets
         )
+        if belief.success:
+            chance = belief.success(offered)
+            offered = offered[chance > chance.max() / 2]
         X = np.vstack([pending, picked, offered if self.tolerances else offered[:0]])
         ps, allowed = self._predict(belief, X, self.targets)
         observed, targets = np.arange(len(pending) + len(picked)), len(X) + np.arange(len(self.targets))
@@ -97,7 +100,7 @@ class Learn:
             "The model expects them to cut its doubt (standard deviation) at a typical target by "
             f"{shrinkage:.0%}."
         ]
-        if not self.tolerances:
+        if not self.tolerances or set(self.tolerances) - set(belief.surrogates):
             return sentences[: len(picked)]
 
         limits = listed(

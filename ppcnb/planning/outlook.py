@@ -35,7 +35,7 @@ class Outlook(NamedTuple):
 
 def outlook(search: Search, belief: Belief, X: Floats) -> Outlook:
     rng, search = np.random.default_rng(0), search.modelled(belief)
-    counts = rng.random((DRAWS, len(X))) < (belief.success(X) if belief.success else 1)
+    counts = belief.success.sample(X, DRAWS, rng) if belief.success else np.ones((DRAWS, len(X)), bool)
     true, measured = {}, {}
     for seed, (name, model) in enumerate(belief.surrogates.items(), 1):
         p = model.predict(X)
@@ -60,10 +60,9 @@ def outlook(search: Search, belief: Belief, X: Floats) -> Outlook:
 # %% ../../nbs/7_tools/775_outlook.ipynb #4354a015
 def recommend(sheet: Sheet, belief: Belief, search: Search, seed: int = 0) -> Floats | None:
     search, X = replace(search, strategy="mean"), sheet.runs.X[sheet.could_win]
-    chances = np.ones(len(X))
     if sheet.candidates:
-        favourite = pick(sheet, belief, search, Size(q=1), seed).chosen.X
-        X, chances = np.vstack([X, favourite]), np.append(chances, belief.chance(favourite))
+        X = np.vstack([X, pick(sheet, belief, search, Size(q=1), seed).chosen.X])
+    chances = belief.chance(X) if len(X) else np.zeros(0)
     if not (is_likely := chances > 0.5).any():
         return None
     return X[first_best(search.gains(belief, X) * chances * is_likely)]
@@ -108,8 +107,10 @@ def so_far(sheet: Sheet, search: Search) -> list[str]:
 
     required = {name: each for name, each in sheet.responses.items() if each.limits}
     lacking = np.array([np.isnan(each.values) for each in required.values()])
-    could = sheet.allowed & np.all(
-        [*(gap | each.keeps(each.values) for gap, each in zip(lacking, required.values()))], axis=0
+    could = (
+        sheet.allowed
+        & ~sheet.has_failure
+        & np.all([*(gap | each.keeps(each.values) for gap, each in zip(lacking, required.values()))], axis=0)
     )
     for run in np.flatnonzero(replace(search, could_win=could).on_front & ~sheet.could_win)[:3]:
         names = listed(compress(required, lacking[:, run]))

@@ -7,7 +7,7 @@ __all__ = ['DEFAULT_PICKS', 'Goal', 'SHORTLIST', 'REACHES', 'BACKGROUND', 'read_
 
 # %% ../../nbs/7_tools/723_pick.ipynb #06540cc4
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -154,6 +154,9 @@ def pick(sheet: Sheet, belief: Belief, goal: Goal, size: Size = Size(), seed: in
     assert candidates is not None
     if not set(sheet.y) & set(belief.surrogates):
         goal = Cover(sheet.inputs, sheet.runs.having("done", "failed"), sheet.targets)
+    elif isinstance(goal, Search):
+        chance = belief.chance(sheet.runs.X)  # a run that was within the limits by luck sets no bar
+        goal = replace(goal, could_win=goal.could_win & (chance > chance.max() / 2))
     if len(candidates) > SHORTLIST:
         candidates = _shortlist(candidates, belief, goal, size.q or 0, seed)
         notes.append(f"The pool is large, so the picks come from a shortlist of {len(candidates):,}.")

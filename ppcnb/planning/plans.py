@@ -69,9 +69,19 @@ class Plan:
     def _has_model(self) -> bool:
         return any(name in self.belief.surrogates for name in self.sheet.y)
 
+    @property
+    def _can_foresee(self) -> bool:
+        """Whether each requirement has a model, or has been met by every result."""
+        for name, response in self.sheet.responses.items():
+            if response.limits and name not in self.belief.surrogates:
+                results = response.values[np.isfinite(response.values)]
+                if not (len(results) and response.keeps(results).all()):
+                    return False
+        return self._has_model
+
     @cached_property
     def _outlook(self) -> Outlook:
-        if isinstance(self.goal, Search) and self.picked and self._has_model:
+        if isinstance(self.goal, Search) and self.picked and self._can_foresee:
             return outlook(self.goal, self.belief, self._X)
         return Outlook(np.full(len(self._X), np.nan), np.nan, np.nan)
 
@@ -146,8 +156,9 @@ class Plan:
         sentences = [_opening(self, self._has_model)]
         if self._has_model and isinstance(goal, Search):
             sentences += so_far(sheet, goal)
-            sentences.append(recommendation(sheet, belief, recommend(sheet, belief, goal, self.seed)))
-            sentences += [prospects(goal.modelled(belief), self._outlook)] if self.picked else []
+            if self._can_foresee:
+                sentences.append(recommendation(sheet, belief, recommend(sheet, belief, goal, self.seed)))
+                sentences += [prospects(goal.modelled(belief), self._outlook)] if self.picked else []
         elif self._has_model and isinstance(goal, Learn):
             sentences += goal.verdict(sheet, belief, self._X)
         return " ".join(sentences + _caveats(self))
@@ -184,15 +195,16 @@ def _opening(plan: Plan, has_model: bool) -> str:
 
 
 def _caveats(plan: Plan) -> list[str]:
-    if not plan.picked:
-        return []
     sentences, belief = [], plan.belief
     if belief.surrogates and (
         unmodelled := [name for name in plan.sheet.responses if name not in belief.surrogates]
     ):
+        who = "The picks take" if plan.picked else "The model takes"
         sentences.append(
-            f"The picks take no account of {listed(unmodelled)}, whose results are too few or all the same."
+            f"{who} no account of {listed(unmodelled)}, whose results are too few or all the same."
         )
+    if not plan.picked:
+        return sentences
     if belief.success:
         reach = " to ".join(dict.fromkeys(map(percent, (plan.success.min(), plan.success.max()))))
         sentences.append(f"Going by the runs that failed, each pick's chance of success is {reach}.")

@@ -52,10 +52,13 @@ class Runs:
     ids: np.ndarray
     rows: pd.DataFrame
 
-    def having(self, *states: str) -> Floats:
-        """The settings of the runs in those states, in an order of their own."""
-        X = self.X[np.isin(self.state, states)]
+    def settings(self, marks: np.ndarray) -> Floats:
+        """Those of the marked runs, in an order of their own."""
+        X = self.X[marks]
         return X[np.lexsort(X.T)]
+
+    def having(self, *states: str) -> Floats:
+        return self.settings(np.isin(self.state, states))
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Something for each run, as an array for each table."""
@@ -212,6 +215,8 @@ def read_response(
         f"is outside the bounds. Correct it, or widen {option('bounds')}.",
     )
     if sd:
-        errors = outcomes(runs.tables, sd, declared)[1]
+        theirs, errors = outcomes(runs.tables, sd, declared)
+        if theirs.unit != source.unit and (theirs.unit or source.unit == "%"):
+            _refuse(runs, sd, is_known, f"is not in the unit of {name!r}. Write the two alike.")
         _refuse(runs, sd, is_known & ~(errors >= 0), "is no standard deviation. Give each result one, or 0.")
     return Response(source, values, errors, name in declared.log, (low, high), limits)

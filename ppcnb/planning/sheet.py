@@ -62,6 +62,14 @@ class Sheet:
         met = [each.keeps(each.values) for each in self.responses.values()]
         return np.all([self.allowed, self.runs.state == "done", *met], axis=0)
 
+    @property
+    def has_failure(self) -> np.ndarray:
+        """Marks the runs that failed in any response, even if they gave another."""
+        by_table = [
+            [states(table, name) == "failed" for name in self.responses] for table in self.runs.tables
+        ]
+        return np.hstack(by_table).any(axis=0)
+
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
@@ -69,6 +77,9 @@ class Sheet:
         """The settings of any other rows."""
         with gathering():
             X = encode(table, self.inputs)
+            for source, codes in zip(self.inputs, X.T):
+                if source.name in self.descriptors and (is_new := codes >= len(source.categories)).any():
+                    table.column(source.name).refuse(is_new, "has no descriptors. Give it a full row.")
         point_out_surprises(table, X, self.inputs, self.runs.having("done"))
         return X
 

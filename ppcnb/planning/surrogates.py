@@ -103,8 +103,8 @@ class Surrogate:
         return pd.DataFrame(self.from_standard(np.hstack(parts)).T, columns=INTERVAL)
 
     def chance(self, X: Floats) -> Floats:
-        """That a measurement at each row would lie within the response's limits."""
+        """That the true value at each row lies within the response's limits. A lucky reading is no use."""
         limits = self.to_standard(self.response.interval)[:, None]
-        z = [(limits - p.mean) / np.sqrt(p.var + p.noise_var) for p in map(self.predict, in_blocks(X))]
+        z = [(limits - p.mean) / (p.std + 1e-12) for p in map(self.predict, in_blocks(X))]
         below_low, below_high = ndtr(np.hstack(z))
         return below_high - below_low
