@@ -1,6 +1,6 @@
 """Scores the suite of cheats and the committee, on the fits that `ranking_fits.py` kept. Resumable.
 
-python benchmarks/ranking.py FOLDER OUT --fits FITS [--seeds 3]
+python benchmarks/ranking.py FOLDER OUT --fits FITS [--seeds 3] [--tasks synthetic,development]
 """
 
 from pathlib import Path
@@ -87,7 +87,7 @@ def development(seed: int, dataset: str, data: Path, folder: Path) -> Result:
 
 
 if __name__ == "__main__":
-    given = options(__doc__, 3, fits=["runs/fits"])
+    given = options(__doc__, 3, fits=["runs/fits"], tasks=("synthetic", "development"))
     folder = Path(*given.fits).resolve()
     tasks = [
         Task(
@@ -105,4 +105,4 @@ if __name__ == "__main__":
         for seed in fits.DRAWS
         for dim in fits.DIMS
     ]
-    carry_out("ranking", tasks, given)
+    carry_out("ranking", [task for task in tasks if task.kind.partition("-")[0] in given.tasks], given)
