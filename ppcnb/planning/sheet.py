@@ -65,10 +65,12 @@ class Sheet:
     @property
     def has_failure(self) -> np.ndarray:
         """Marks the runs that failed in any response, even if they gave another."""
-        by_table = [
-            [states(table, name) == "failed" for name in self.responses] for table in self.runs.tables
-        ]
-        return np.hstack(by_table).any(axis=0)
+        return np.concatenate(
+            [
+                np.any([states(table, name) == "failed" for name in self.responses], axis=0)
+                for table in self.runs.tables
+            ]
+        )
 
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
