@@ -135,7 +135,7 @@ def test_bad_arguments_are_refused(change, message):
 def test_the_verdict_says_who_is_behind_and_who_may_not_be(result):
     assert f"cannot tell it apart from {result.table.index[1]}." in result.verdict
     assert "ahead of rough" in result.verdict and f"The judge was {result.judge}:" in result.verdict
-    assert f"take {result.table.log_likelihood[:2].idxmax()}," in result.verdict
+    assert f"take {result.table.log_likelihood[:2].idxmax()}:" in result.verdict
     assert "better than none" not in compare(MODELS, RESPONSES[1]).verdict
     assert "xll_gain" in repr(result) and "ahead of" in " ".join(repr(result).split())
     alone = compare({"smooth": random_curve(x, 5)}, np.random.default_rng(0).normal(size=150))
