@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ppcnb.planning.selection import Choice
 
 FEWEST_RESULTS = 3
-CAUTION = 8
+CAUTION = 16
 
 
 @dataclass(frozen=True, eq=False)
