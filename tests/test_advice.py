@@ -260,6 +260,14 @@ def test_picks_that_would_fail_together_do_not_add_up_their_chances():
     assert made.success.max() - 0.03 < chance < 0.85 and np.prod(1 - made.success) < 0.02
 
 
+def test_a_run_that_the_pool_rules_out_is_not_recommended_and_sets_no_bar():
+    runs = pd.DataFrame({"x": [0, 10, 20, 30, 60, 80, 90.0]}).eval("y = x + sin(x)")
+    pool = pd.DataFrame({"x": np.arange(0, 100, 2.0)}).eval("price = 2 * x")
+    made = ppcnb.plan(runs, "y", pool=pool, goal="max", require="price <= 100", q=1)
+    assert made.picks.x.item() == 50 and "The best predicted setting is x 50," in made.verdict
+    assert any("no 'price'" in note for note in made.sheet.notes)
+
+
 def test_a_failure_in_a_required_response_teaches_too():
     runs = RAMP.assign(z=[1, 2, 3, 2, 1, 2] + ["failed"] * 4)
     made = ppcnb.plan(runs, "y", pool=ALONG, goal="max", require="z <= 5", q=3)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..models.inputs import settings_of
 from .candidates import Candidates, check_runs_in_space, open_candidates, space_table
 from .descriptors import with_descriptors
 from .requirements import Requirements, keeps, read_requirements
@@ -99,17 +100,26 @@ def _space(sources: Sources, declared: Declared, rules: Requirements) -> Space:
     return make_space(sources.factors, [own[name] for name in declared.log if name in own], exact)
 
 
-def _candidates(
-    pool: Table, inputs: Sequence[Input], runs: Runs, y: str, rules: Requirements, **options: Any
-) -> Candidates:
-    X, has_result = encode(pool, inputs), states(pool, y) == "done"
-    point_out_surprises(pool, X, inputs, runs.having("done"))
+def _candidates(pool: Table, X: Floats, runs: Runs, y: str, **options: Any) -> Candidates:
+    has_result = states(pool, y) == "done"
     if has_result.all():
         warn(f"{pool.file} has a {y!r} in every row. Those values are not used.")
-    allowed = keeps(pool, rules.exact, inputs)
-    return open_candidates(
-        pool, X, runs, allowed=allowed, has_result=has_result & ~has_result.all(), **options
-    )
+    return open_candidates(pool, X, runs, has_result=has_result & ~has_result.all(), **options)
+
+
+def _ruled_out(runs: Runs, X: Floats, kept: np.ndarray) -> np.ndarray:
+    """Marks the runs at settings that the pool X has, but in no row that keeps the constraints."""
+    offered, theirs = np.split(settings_of(np.vstack([X, runs.X])), [len(X)])
+    return np.isin(theirs, np.setdiff1d(offered, offered[kept]))
+
+
+def _unchecked(runs: Runs, rules: Requirements) -> list[str]:
+    names = dict.fromkeys(name for each in rules.exact for name in each.weights)
+    return [
+        f"Some runs have no {name!r}. They count as within its limits, unless the pool rules them out."
+        for name in names
+        if any(len(table) and not table.find(name) for table in runs.tables)
+    ]
 
 
 def _unused(tables: Sequence[Table], known: Sequence[str]) -> list[str]:
@@ -204,8 +214,13 @@ def read(
 
     candidates = None
     if offered:
-        candidates = _candidates(offered, inputs, runs, y[0], rules, replicates=replicates, id=id, cost=cost)
-        notes += [*(region.notes if region else ()), *candidates.notes]
+        X, kept = encode(offered, inputs), keeps(offered, rules.exact, inputs)
+        point_out_surprises(offered, X, inputs, runs.having("done"))
+        allowed &= ~_ruled_out(runs, X, kept)
+        candidates = _candidates(
+            offered, X, runs, y[0], allowed=kept, replicates=replicates, id=id, cost=cost
+        )
+        notes += [*(region.notes if region else ()), *candidates.notes, *_unchecked(runs, rules)]
         if unused := _unused([offered], known):
             warn(
                 f"{offered.file}: the measured rows have no {', '.join(map(repr, unused))}, so the model "
