@@ -1,6 +1,5 @@
 """What was written against release 04f273c, or stored by it, still works. It made the case files."""
 
-import hashlib
 import io
 import json
 import shutil
@@ -13,12 +12,12 @@ from cheap_studies import in_this_process
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from released import assert_same_posterior, checksums, listed_checksums, work_in_a_copy
 
 import ppcnb
 from ppcnb.cli.app import app
 from ppcnb.experiments import report, run_study
 from ppcnb.experiments.protocol import RESULTS
-from ppcnb.models import NKN
 from ppcnb.teaching.display import planted_faults
 
 RELEASE = Path(__file__).parent / "cases" / "04f273c"
@@ -29,8 +28,7 @@ SELECT = "select measured.csv --y strength --pool candidates.csv --id id --model
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     """Works in a copy of the release's files."""
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
+    work_in_a_copy(RELEASE, tmp_path, monkeypatch)
 
 
 def command(line):
@@ -40,11 +38,7 @@ def command(line):
 
 
 def test_the_references_are_unchanged():
-    expected = dict(line.split()[::-1] for line in (RELEASE / "references.sha256").read_text().splitlines())
-    found = {
-        file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in RESULTS.glob("references/*")
-    }
-    assert found == expected
+    assert checksums(RESULTS / "references", "*") == listed_checksums(RELEASE / "references.sha256")
 
 
 def test_scores_weights_and_picks_are_unchanged():
@@ -93,11 +87,7 @@ def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):
 
 
 def test_a_pretrained_state_gives_the_same_posterior():
-    X, y, mean, cov = map(np.array, FOUND["nkn"].values())
-    with np.load(RELEASE / "nkn_state.npz") as state:
-        p = NKN().load_pretrained(state).fit(X[:20], y).predict(X[20:])
-    assert_allclose(p.mean, mean, atol=1e-8)
-    assert_allclose(p.cov(), cov, atol=1e-8)
+    assert_same_posterior(RELEASE / "nkn_state.npz", FOUND["nkn"], atol=1e-8)
 
 
 def test_a_picks_workbook_is_read(stored):

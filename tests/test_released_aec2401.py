@@ -1,21 +1,19 @@
 """What release aec2401 stored still opens. It made the case files."""
 
 import json
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from cheap_studies import in_this_process
 from command_line import cli
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from released import assert_as_released, assert_same_posterior, work_in_a_copy
 from sklearn.linear_model import BayesianRidge
 
 import ppcnb
 from ppcnb.experiments import benchmark, leaderboard, load_results, report, run_study
-from ppcnb.models import NKN
 
 RELEASE = Path(__file__).parent / "cases" / "aec2401"
 FOUND = json.loads((RELEASE / "results.json").read_text())
@@ -25,16 +23,7 @@ STUDY = {"datasets": "diabetes", "models": ["gp", "blind"], "budget": "quick"}
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
     """Works in a copy of the release's files."""
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-
-
-def assert_as_released(found, name):
-    released = pd.DataFrame(FOUND[name])
-    found = found.set_axis(found.index.astype(str)).loc[released.index, released.columns]
-    numbers = found.select_dtypes("number").columns
-    assert_allclose(found[numbers], released[numbers].astype(float), atol=1e-8)
-    assert found.drop(columns=numbers).to_dict() == released.drop(columns=numbers).to_dict()
+    work_in_a_copy(RELEASE, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["draws.npz", "moments.npz"])
@@ -45,11 +34,7 @@ def test_a_prediction(name):
 
 
 def test_a_pretrained_state():
-    X, y, mean, cov = map(np.array, FOUND["nkn"].values())
-    with np.load("nkn_state.npz") as state:
-        p = NKN().load_pretrained(state).fit(X[:12], y).predict(X[12:])
-    assert_allclose(p.mean, mean, atol=1e-6)
-    assert_allclose(p.cov(), cov, atol=1e-6)
+    assert_same_posterior("nkn_state.npz", FOUND["nkn"], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["picks.csv", "workbook.xlsx"])
@@ -93,7 +78,7 @@ def test_a_benchmark_is_resumed_with_its_scores():
     released = pd.DataFrame(FOUND["benchmark"]).loc[["ridge", "again"]]
     for score in ("free_gain", "xll_gain", "log_likelihood", "metacorrelation", "tal_expected"):
         assert_allclose(result.leaderboard[score][released.index], released[score])
-    assert_as_released(result.table.reset_index(), "standing")
+    assert_as_released(result.table.reset_index(), FOUND["standing"])
     assert "averaged over the references" in result.protocol
     assert "ridge" in report("benchmark") and "averaged over the references" in report("benchmark")
 
