@@ -47,7 +47,9 @@ website:
         contents: 5_experiments
       - section: 6. Guides and reference
         contents: 6_guides
-      - section: 7. Inside the tools
-        contents: 7_tools
-      - section: 8. Internals
-        contents: 8_internals
+      - section: 7. The planner
+        contents: 7_planner
+      - section: 8. Tables and adapters
+        contents: 8_inputs
+      - section: 9. Internals
+        contents: 9_internals

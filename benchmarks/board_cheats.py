@@ -7,9 +7,8 @@ python tools/ship.py OUT
 from studying import carry_out, options
 
 from ppcnb import load_dataset
-from ppcnb.experiments.judging import judged_row
 from ppcnb.experiments.protocol import from_arrays, shipped_jury
-from ppcnb.experiments.tracks import on_track
+from ppcnb.experiments.tracks import judged_row, on_track
 from ppcnb.experiments.xll_study import fit_name
 from ppcnb.metrics.cheats import altered, unfitted
 from ppcnb.models.registry import PAPER_MODELS

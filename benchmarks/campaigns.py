@@ -20,7 +20,7 @@ from studying import carry_out, options
 import ppcnb
 from ppcnb.planning import search
 from ppcnb.runner.tasks import Result, Task
-from ppcnb.tal.thompson import without_correlations
+from ppcnb.tal.improvement import without_correlations
 
 BATCH, ROUNDS = 5, 9
 Picker = Callable[[list[int], int], list[int]]  # the rows measured so far and the round give the next rows

@@ -1,6 +1,6 @@
 """Finished laboratory campaigns, read from a folder that the user names.
 
-The files are not ours, and nbs/5_experiments/512_campaign_results.ipynb says where each comes from.
+The files are not ours, and nbs/5_experiments/516_campaign_results.ipynb says where each comes from.
 """
 
 import hashlib

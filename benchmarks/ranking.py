@@ -12,14 +12,14 @@ from studying import DEVELOPMENT_SETS, carry_out, options
 
 import ppcnb
 from ppcnb import Predictive
+from ppcnb.core.predictive import mixture, rescaled
 from ppcnb.experiments.toy_study import EFFORTS, REFERENCE_VARIANT, tal_scores
 from ppcnb.metrics.cheats import altered, unfitted
 from ppcnb.metrics.comparison import xll_matrix
 from ppcnb.metrics.cross_normalised import Reference
+from ppcnb.metrics.oracle import NOISE_VAR, Oracle, synthetic_task
 from ppcnb.models.committee import learn_weights
-from ppcnb.models.oracle import NOISE_VAR, Oracle, synthetic_task
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.predictive import mixture, rescaled
 from ppcnb.runner.tasks import Result, Task
 
 MEMBERS = ("gp", "bgp", "blind", "ensemble", "short_hmc")

@@ -20,7 +20,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from measuring import record
 
 import ppcnb
-from ppcnb.models.oracle import synthetic_task
+from ppcnb.metrics.oracle import synthetic_task
 
 
 def by_botorch(model, pool, targets, q):

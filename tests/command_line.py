@@ -66,7 +66,7 @@ def made(monkeypatch):
         record.append({"name": name, "budget": budget, "seed": seed, **settings})
         return Kernel({"gp": 1.5, "bgp": 1.5, "hmc": 0.2}.get(name, 1.0), record.broken.get(name))
 
-    monkeypatch.setattr("ppcnb.planning.factories.make_model", make)
+    monkeypatch.setattr("ppcnb.models.factories.make_model", make)
     return record
 
 

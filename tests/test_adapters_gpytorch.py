@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ppcnb
 from ppcnb import adapt
-from ppcnb import posterior as conditioned
+from ppcnb.core import posterior as conditioned
 from ppcnb.support.threads import seeded
 
 rng = np.random.default_rng(0)

@@ -28,7 +28,7 @@ from sklearn.preprocessing import (
 
 import ppcnb
 from ppcnb import adapt
-from ppcnb import posterior as conditioned
+from ppcnb.core import posterior as conditioned
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(40, 3)), rng.normal(size=(15, 3))

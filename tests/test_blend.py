@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ppcnb import PPCWarning, Predictive, select, xll
+from ppcnb.core.predictive import batch_covariances, rescaled
 from ppcnb.metrics import Blend, blend
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.predictive import batch_covariances, rescaled
 from ppcnb.teaching.display import planted_faults
 
 PLANTED, y = planted_faults(300)

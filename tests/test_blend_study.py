@@ -26,7 +26,6 @@ from ppcnb import Predictive, load_dataset
 from ppcnb.experiments import load_results, run_study
 from ppcnb.experiments import protocol as shipped
 from ppcnb.experiments.evidence import ranks_against_seven
-from ppcnb.experiments.loop import run_tal
 from ppcnb.experiments.summaries import among, xllr_summary
 from ppcnb.experiments.tal_study import pick_labels
 from ppcnb.metrics.blending import Blend
@@ -34,7 +33,8 @@ from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner import queue as runner
 from ppcnb.runner.folder import RunFolder
-from ppcnb.storage import write_arrays
+from ppcnb.support.storage import write_arrays
+from ppcnb.tal.loop import run_tal
 
 TWO_MODELS = {name: {"budget": "quick", **FEW_STEPS} for name in ("gp", "laplace")}
 KEYS = ["dataset", "seed", "reference", "model"]

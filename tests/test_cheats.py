@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import ppcnb
+from ppcnb.core.posterior import rbf_kernel
 from ppcnb.metrics.cheats import altered, unfitted
-from ppcnb.models.oracle import Oracle, synthetic_task
-from ppcnb.posterior import rbf_kernel
+from ppcnb.metrics.oracle import Oracle, synthetic_task
 
 
 def field(seed, rows=slice(None)):

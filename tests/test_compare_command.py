@@ -14,7 +14,7 @@ from command_line import cli, strict_json
 from numpy.testing import assert_allclose
 
 import ppcnb
-from ppcnb.contract import FitError
+from ppcnb.core.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.reports.rankings import TERMS
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from command_line import cli, with_column
 
-from ppcnb.planning import factories
+from ppcnb.models import factories
 
 pytestmark = pytest.mark.usefixtures("tables")
 

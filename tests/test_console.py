@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command_line import cli
 
-from ppcnb.contract import FitError
+from ppcnb.core.contract import FitError
 
 pytestmark = pytest.mark.usefixtures("tables")
 

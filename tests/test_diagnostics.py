@@ -12,9 +12,9 @@ from scipy.stats import multivariate_normal
 
 import ppcnb.metrics
 from ppcnb import PPCWarning, Predictive, xll
+from ppcnb.core.predictive import rescaled
 from ppcnb.metrics import correlation_reliability, decompose, finite_draws_loss, joint_scores
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.predictive import rescaled
 from ppcnb.teaching.display import planted_faults
 
 MODELS, y = planted_faults(500, seed=1)

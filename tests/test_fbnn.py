@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
 import ppcnb
+from ppcnb.core.posterior import kernel_predictive
 from ppcnb.models import FBNN, GP, FitError
 from ppcnb.models.evidence import RBFPrior, exact_posterior
 from ppcnb.models.fbnn import JITTER_SHARE, FourierNetwork, NaturalStep, functional_loss, moved_points
 from ppcnb.models.regressor import Rows
-from ppcnb.posterior import kernel_predictive
 
 
 def problem(n, seed=0):

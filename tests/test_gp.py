@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ppcnb
+from ppcnb.core.predictive import batch_covariances
 from ppcnb.models import GP, FitError
 from ppcnb.models.evidence import RBFPrior, log_evidence, maximise_evidence
 from ppcnb.models.regressor import Rows
-from ppcnb.predictive import batch_covariances
 
 
 def problem(n, noise=0.1, seed=0):
@@ -75,7 +75,7 @@ def held_and_streamed():
     model, new = GP().fit(*problem(40)), problem(70, seed=1)[0]
     held = model.predict(new)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppcnb.posterior.MAX_KEPT_ENTRIES", 0)
+        patch.setattr("ppcnb.core.posterior.MAX_KEPT_ENTRIES", 0)
         return held, model.predict(new)
 
 
@@ -86,8 +86,8 @@ positions = st.lists(st.integers(0, 69), max_size=90)
 def test_any_block_is_part_of_the_whole(held_and_streamed, rows, cols):
     whole = held_and_streamed[0].cov()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppcnb.posterior.MAX_KEPT_ENTRIES", 0)  # the smallest slices
-        patch.setattr("ppcnb.covariance.SLICE_ENTRIES", 0)
+        patch.setattr("ppcnb.core.posterior.MAX_KEPT_ENTRIES", 0)  # the smallest slices
+        patch.setattr("ppcnb.core.covariance.SLICE_ENTRIES", 0)
         for p in held_and_streamed:
             assert_allclose(p.cov(rows, cols), whole[np.ix_(rows, cols)], atol=1e-10)
 

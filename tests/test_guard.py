@@ -12,7 +12,7 @@ from command_line import cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppcnb.guard import Guard
+from ppcnb.support.guard import Guard
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 NAMES = ("picks.csv", "picks.html")

@@ -32,7 +32,7 @@ def test_agrees_with_scipy_without_a_points_pair_with_itself(seed, rows, cols, m
 @methods
 def test_strips_give_the_same_answer_as_the_whole(method, monkeypatch):
     models = pair(n_points=100)
-    monkeypatch.setattr("ppcnb.covariance.SLICE_ENTRIES", 1)
+    monkeypatch.setattr("ppcnb.core.covariance.SLICE_ENTRIES", 1)
     expected = PEERS[method](*(p.corr()[np.triu_indices(100, 1)] for p in models))[0]
     assert_allclose(metacorrelation(*models, method=method), expected)
 

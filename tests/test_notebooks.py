@@ -60,7 +60,7 @@ def test_runs_top_to_bottom(path):
     notebook, stored = execute(path), nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert stored.metadata.get("outputs_of") == code_digest(stored), "its code has changed; run make refresh"
-    only_reads_tables = path.name < "7" and bool(re.search("results|claims|leaderboard|speed", path.stem))
+    only_reads_tables = path.name[0] in "56" and bool(re.search("results|claims|leaderboard|speed", path.stem))
     exact = only_reads_tables or stored.metadata.get("arithmetic") == arithmetic()
     for fresh, kept in zip(notebook.cells, stored.cells):
         assert not is_stale(fresh, kept, exact), f"stale outputs; run make refresh:\n{kept.source}"

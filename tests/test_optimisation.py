@@ -10,13 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from ppcnb import Predictive
-from ppcnb.predictive import rescaled
+from ppcnb.core.predictive import rescaled
 from ppcnb.tal.batch import Batch
 from ppcnb.tal.hypervolume import Front, expected_gains, merits_of, unbeaten
-from ppcnb.tal.improvement import Aim
+from ppcnb.tal.improvement import Aim, thompson, without_correlations
 from ppcnb.tal.learning import information_gains
 from ppcnb.tal.selection import select
-from ppcnb.tal.thompson import thompson, without_correlations
 
 seeds = st.integers(0, 10_000)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import ppcnb
-from ppcnb import campaign
+from ppcnb.planning import campaign
 from ppcnb.planning import picks as picking
 
 pytestmark = pytest.mark.filterwarnings("error::ppcnb.PPCWarning")

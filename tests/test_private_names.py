@@ -8,7 +8,8 @@ from botorch.models.transforms import Log, Standardize
 from pyro.infer import MCMC, RandomWalkKernel
 from sklearn.gaussian_process import GaussianProcessRegressor
 
-from ppcnb.adapters import private_names
+from ppcnb.adapters import dispatch
+from ppcnb.models.scikit import response_units
 
 X = torch.linspace(0, 1, 6)[:, None]
 
@@ -33,13 +34,13 @@ class Variational(gpytorch.models.ApproximateGP):
 
 def test_scikit_learns_units():
     model = GaussianProcessRegressor(normalize_y=True, optimizer=None).fit([[0], [1]], [1, 5])
-    assert private_names.response_units(model) == (2, 3)
+    assert response_units(model) == (2, 3)
 
 
 def test_torchs_wrapper_and_parameters():
     layer = torch.nn.Linear(1, 1)
-    assert private_names.uncompiled(torch.compile(layer, backend="eager")) is layer
-    assert private_names.own_parameters(layer)["weight"] is layer.weight
+    assert dispatch.uncompiled(torch.compile(layer, backend="eager")) is layer
+    assert dispatch.own_parameters(layer)["weight"] is layer.weight
 
 
 def test_every_cache_is_still_filled_under_its_name():
@@ -48,17 +49,17 @@ def test_every_cache_is_still_filled_under_its_name():
         model(X + 0.05).variance.sum()
     layer.compile(backend="eager")
     filled = {name for model in (*models, layer) for part in model.modules() for name in vars(part)}
-    assert filled >= private_names.MODULE_CACHES
+    assert filled >= dispatch.MODULE_CACHES
 
 
 def test_gpytorchs_loss_terms_jitter_and_likelihoods():
-    assert list(vars(Sparse().kernel)[private_names.ADDED_LOSS_TERMS]) == ["inducing_point_loss_term"]
-    assert private_names.has_jitter(Variational().variational_strategy)
-    assert private_names.is_gaussian(gpytorch.likelihoods.FixedNoiseGaussianLikelihood(torch.ones(2)))
-    assert not private_names.is_gaussian(gpytorch.likelihoods.StudentTLikelihood())
+    assert list(vars(Sparse().kernel)[dispatch.ADDED_LOSS_TERMS]) == ["inducing_point_loss_term"]
+    assert dispatch.has_jitter(Variational().variational_strategy)
+    assert dispatch.is_gaussian(gpytorch.likelihoods.FixedNoiseGaussianLikelihood(torch.ones(2)))
+    assert not dispatch.is_gaussian(gpytorch.likelihoods.StudentTLikelihood())
 
 
-@pytest.mark.parametrize("step", private_names.PREDICTION_STEPS)
+@pytest.mark.parametrize("step", dispatch.PREDICTION_STEPS)
 def test_gpytorch_still_predicts_by_each_step(step, monkeypatch):
     calls, original = [], getattr(gpytorch.models.ExactGP, step)
     monkeypatch.setattr(Sparse, step, lambda *a, **k: calls.append(step) or original(*a, **k))
@@ -67,7 +68,7 @@ def test_gpytorch_still_predicts_by_each_step(step, monkeypatch):
 
 
 def test_botorchs_linear_transforms():
-    assert private_names.is_linear(Standardize(1)) and not private_names.is_linear(Log())
+    assert dispatch.is_linear(Standardize(1)) and not dispatch.is_linear(Log())
 
 
 def test_pyros_samples_and_deterministic_sites():
@@ -77,7 +78,7 @@ def test_pyros_samples_and_deterministic_sites():
     with torch.random.fork_rng():
         sites = pyro.poutine.trace(model).get_trace().nodes
         mcmc = MCMC(RandomWalkKernel(model), 2, 0, disable_progbar=True)
-        assert not private_names.has_run(mcmc)
+        assert not dispatch.has_run(mcmc)
         mcmc.run()
-    assert private_names.has_run(mcmc)
-    assert private_names.is_deterministic(sites["f"]) and not private_names.is_deterministic(sites["w"])
+    assert dispatch.has_run(mcmc)
+    assert dispatch.is_deterministic(sites["f"]) and not dispatch.is_deterministic(sites["w"])

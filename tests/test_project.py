@@ -22,14 +22,13 @@ NAMESPACES = ["ppcnb", *(f"ppcnb.{name}" for name in ("models", "metrics", "tal"
 # A module may import from its own part and from lower layers.
 LAYERS = [
     {"support"},
-    {"covariance", "storage"},
-    {"predictive", "guard"},
-    {"contract", "posterior"},
-    {"data", "tables", "kernels"},
-    {"models", "metrics", "tal", "adapters"},
-    {"planning", "runner", "plots"},
+    {"core"},
+    {"data", "tables", "kernels", "plots"},
+    {"metrics"},
+    {"models"},
+    {"tal", "adapters"},
+    {"planning", "runner"},
     {"experiments", "reports"},
-    {"campaign"},
     {"cli"},
     {"teaching", "__main__"},
 ]
@@ -58,38 +57,34 @@ def test_the_readme_is_what_its_notebook_exports():
 MODULES = {
     ".".join(path.relative_to(ROOT / "ppcnb").with_suffix("").parts): path
     for path in ROOT.glob("ppcnb/**/*.py")
-    if path.stem not in ("__init__", "_modidx", "rounds")  # the namespaces only list names
+    if path.stem not in ("__init__", "_modidx")  # the namespaces only list names
 }
 
 
 def imports_of(module):
-    """Each module of ppcnb that this one imports, and the name of the function in which it does so."""
-    tree = ast.parse(MODULES[module].read_text())
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    inside = {id(node): function.name for function in functions for node in ast.walk(function)}
-    for node in ast.walk(tree):
+    """Each module of ppcnb that this one imports, at its top or within a function."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
         if isinstance(node, ast.ImportFrom):
             source = resolve_name(
                 "." * node.level + (node.module or ""), f"ppcnb.{module}".rpartition(".")[0]
             )
             for name in (f"{source}.{alias.name}" for alias in node.names if source.startswith("ppcnb")):
                 name = name.removeprefix("ppcnb.")
-                yield name if name in MODULES else name.rpartition(".")[0], inside.get(id(node))
+                yield name if name in MODULES else name.rpartition(".")[0]
 
 
 def test_imports_point_down():
     wrong = set()
     for module in MODULES:
-        for other, function in imports_of(module):
+        for other in imports_of(module):
             own, part = module.split(".")[0], other.split(".")[0]
-            downward = other in MODULES and (part == own or LAYER_OF[part] < LAYER_OF[own])
-            if not (downward or (part, function) == ("plots", "plot")):
+            if not (other in MODULES and (part == own or LAYER_OF[part] < LAYER_OF[own])):
                 wrong.add(f"{module} imports {other}")
     assert wrong == set()
 
 
 def test_imports_make_no_circle():
-    graph = {module: {other for other, _ in imports_of(module)} for module in MODULES}
+    graph = {module: set(imports_of(module)) for module in MODULES}
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ppcnb import Predictive, blend, compare, xll
-from ppcnb.metrics import correlation_reliability, judged_errors, pool_comparisons
+from ppcnb.core.predictive import rescaled, with_strength
+from ppcnb.metrics import correlation_reliability, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
-from ppcnb.predictive import rescaled, with_strength
 from ppcnb.teaching.gaussians import random_curve
 
 x = np.random.default_rng(0).uniform(0, 40, 200)
@@ -92,7 +92,7 @@ def test_errors_do_not_depend_on_units_or_on_how_a_prediction_is_held():
 
 @pytest.mark.parametrize("limit", [0, 2048], ids=["from draws", "by Cholesky"])
 def test_errors_are_the_spread_over_fresh_responses(limit, monkeypatch):
-    monkeypatch.setattr(judged_errors, "CHOLESKY_POINTS", limit)
+    monkeypatch.setattr("ppcnb.metrics.judge.CHOLESKY_POINTS", limit)
     base, responses = Reference.of(TRUTH), TRUTH.sample(1000, seed=1, noisy=True)
     true, rough = (
         base.batch_scores(batch_correlations(p, base.batches), responses, "free").mean(axis=1)

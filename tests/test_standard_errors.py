@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 
 import ppcnb
 from ppcnb import Predictive
+from ppcnb.core.posterior import rbf_kernel
 from ppcnb.metrics import standard_errors
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
+from ppcnb.metrics.oracle import Oracle
 from ppcnb.metrics.standard_errors import PairedErrors, correlation_times
-from ppcnb.models.oracle import Oracle
-from ppcnb.posterior import rbf_kernel
 
 compare = partial(ppcnb.compare, scale="reference")
 
@@ -91,7 +91,7 @@ def test_the_estimated_trace_gives_nearly_the_exact_errors(noise_var, monkeypatc
 def test_products_in_strips_equal_the_whole(monkeypatch):
     rng = np.random.default_rng(0)
     p, vectors = posteriors(0.1, rng)["true"], rng.normal(size=(100, 3))
-    monkeypatch.setattr("ppcnb.covariance.SLICE_ENTRIES", 1)
+    monkeypatch.setattr("ppcnb.core.covariance.SLICE_ENTRIES", 1)
     assert_allclose(correlation_times(p, vectors), p.corr(noisy=True) @ vectors)
 
 

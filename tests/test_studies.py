@@ -22,12 +22,12 @@ from ppcnb.experiments import (
     report,
     run_study,
 )
-from ppcnb.experiments.loop import pretrain_oracle, run_tal
 from ppcnb.experiments.summaries import xllr_summary
 from ppcnb.experiments.xll_study import validation_rows
 from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder
+from ppcnb.tal.loop import pretrain_oracle, run_tal
 
 TINY = {"datasets": "diabetes", "budget": "quick", "progress": False}
 

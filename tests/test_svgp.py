@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from ppcnb.core.posterior import kernel_predictive
 from ppcnb.models import GP, SVGP, FitError
 from ppcnb.models.evidence import RBFPrior, log_evidence, maximise_evidence
 from ppcnb.models.regressor import Rows
 from ppcnb.models.svgp import VariationalGP, best_bound, inducing_points, learn_sparse, sparse_posterior
 from ppcnb.models.training import Plan
-from ppcnb.posterior import kernel_predictive
 
 
 def problem(n, seed=0):

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
-from ppcnb.models.oracle import Oracle, relu_kernel, synthetic_task
-from ppcnb.posterior import rbf_kernel
+from ppcnb.core.posterior import rbf_kernel
+from ppcnb.metrics.oracle import Oracle, relu_kernel, synthetic_task
 
 
 @pytest.mark.parametrize("dim", [1, 4])

@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal
 
 import ppcnb
 from ppcnb import PPCWarning, read_table
-from ppcnb.tables import grids, reading, workbooks
+from ppcnb.tables import grids, reading
 from ppcnb.tables.cells import read_moment, read_number
 from ppcnb.tables.inputs import encode, point_out_surprises
 from ppcnb.tables.results import read_measurements
@@ -256,7 +256,7 @@ def test_options_settle_doubt(saved):
     "limit", ["MAX_BYTES", "MAX_CELLS", "MAX_WORKBOOK_CELLS", "MAX_COLUMNS", "MAX_UNPACKED_BYTES"]
 )
 def test_size_limits(saved, monkeypatch, limit):
-    for module in (grids, reading, workbooks):
+    for module in (grids, reading):
         monkeypatch.setattr(module, limit, 2, raising=False)
     paths = [saved(workbook(a=[["a", "b", "c"], [1, 2, 3]]), "t.xlsx"), saved(CLEAN)]
     for path in {"MAX_CELLS": paths[1:], "MAX_BYTES": paths, "MAX_COLUMNS": paths}.get(limit, paths[:1]):

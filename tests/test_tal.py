@@ -11,8 +11,8 @@ from pandas.testing import assert_frame_equal
 from scipy.stats import norm, sem
 
 from ppcnb import paper_split, select, split_at
+from ppcnb.metrics.oracle import Oracle, synthetic_task
 from ppcnb.models import make_model
-from ppcnb.models.oracle import Oracle, synthetic_task
 from ppcnb.plots.studies import plot_learning_curves
 from ppcnb.tal import learning_curves, pretrain_oracle, replay, run_tal
 

@@ -12,10 +12,10 @@ from scipy.stats import multivariate_normal
 from sklearn.datasets import load_diabetes
 
 from ppcnb import PPCWarning, Predictive, compare, xll
+from ppcnb.core.posterior import rbf_kernel
 from ppcnb.metrics.batches import BATCH_RULES, choose_batches
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.models.oracle import Oracle
-from ppcnb.posterior import rbf_kernel
+from ppcnb.metrics.oracle import Oracle
 
 seeds = st.integers(0, 2**31)
 
@@ -102,7 +102,7 @@ def test_ties_follow_the_seed_and_favour_no_position(rule, monkeypatch):
     assert all(len(set(row)) == 5 for row in members)
     assert np.bincount(members.ravel()).max() < 18
     assert (members != choose_batches(p, rule=rule, seed=4)).any()
-    monkeypatch.setattr("ppcnb.covariance.SLICE_ENTRIES", 1)
+    monkeypatch.setattr("ppcnb.core.covariance.SLICE_ENTRIES", 1)
     assert_array_equal(choose_batches(p, rule=rule, seed=3), members)
 
 

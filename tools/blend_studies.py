@@ -19,21 +19,21 @@ import numpy as np
 import pandas as pd
 import ship
 
-from ppcnb.contract import Model
+from ppcnb.core.contract import Model
+from ppcnb.core.predictive import Predictive
 from ppcnb.data.datasets import Dataset, Part, load_dataset
 from ppcnb.experiments.evidence import NEWCOMERS
-from ppcnb.experiments.loop import run_tal
 from ppcnb.experiments.protocol import RESULTS, from_arrays, read_shipped, study_settings
 from ppcnb.experiments.tal_study import ORACLE, learn_oracle, pick_labels, replay_picks, try_acquisition
 from ppcnb.experiments.xll_study import fit_name, run_references
 from ppcnb.metrics.blending import IDENTITY, Blend, blend
 from ppcnb.metrics.comparison import compare
 from ppcnb.models.registry import PAPER_MODELS, make_model
-from ppcnb.predictive import Predictive
 from ppcnb.runner.folder import RunFolder
 from ppcnb.runner.queue import Run, run_tasks
 from ppcnb.runner.tasks import Result, Row, Task
 from ppcnb.support.checks import AnyArray, Floats
+from ppcnb.tal.loop import run_tal
 
 MODELS = (*PAPER_MODELS, "laplace")
 SCALE = "reference"  # these studies extend the reproduction, so they learn and judge by the paper's XLL

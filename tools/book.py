@@ -16,7 +16,7 @@ WORK, SITE = ROOT / "_proc", ROOT / "_docs"
 # What a search neither finds nor previews: code, outputs, LaTeX and the furniture of a page.
 NOT_PROSE = "pre, details, .cell-output, annotation, math[display=block], .offer, .code-with-filename, nav"
 # The chapters for maintainers come last in a search, and the guides first.
-SEARCH_WEIGHTS = {"6_guides": 1.5, "7_tools": 0.5, "8_internals": 0.5}
+SEARCH_WEIGHTS = {"6_guides": 1.5, "7_planner": 0.5, "8_inputs": 0.5, "9_internals": 0.5}
 SCRIPTS = """<link rel="stylesheet" href="{root}pagefind/pagefind-component-ui.css">
 <script src="{root}pagefind/pagefind-component-ui.js" defer></script>
 <script src="{root}site.js" defer></script>

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import nbformat
+import yaml
 from nbformat import NotebookNode, v4
 from notebooks import ROOT
 from reference import completed
@@ -21,6 +22,13 @@ def repository() -> str:
     """The repository's address, or nothing: from $PPCNB_REPOSITORY, or else settings.ini."""
     (settings := configparser.ConfigParser()).read(ROOT / "settings.ini")
     return (os.environ.get("PPCNB_REPOSITORY") or settings["site"]["repository"]).rstrip("/")
+
+
+def aliases(path: Path) -> list[str]:
+    """The earlier addresses of a notebook's page."""
+    earlier = yaml.safe_load((ROOT / "nbs" / "_aliases.yml").read_text())
+    page = path.relative_to(ROOT / "nbs").with_suffix("").as_posix()
+    return [f"/{address}.html" for address in earlier.get(page, [])]
 
 
 def as_raw_block(html: str) -> str:
@@ -90,6 +98,7 @@ def as_page(path: Path) -> NotebookNode:
     notebook = completed(nbformat.read(path, as_version=4))
     opening = re.match(r"# (.+)\n+((?:> .*\n?)*)", notebook.cells[0].source)
     title = {"title": opening[1], "description": " ".join(opening[2].replace("> ", "").split())}
+    title["aliases"] = aliases(path)
     cells = [v4.new_raw_cell(f"---\n{json.dumps(title, ensure_ascii=False)}\n---")]
     notebook.cells[0].source = offer(path, notebook) + notebook.cells[0].source[opening.end() :]
     for place, cell in enumerate(notebook.cells):

@@ -16,15 +16,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppcnb.experiments.baselines import tal_gains
+from ppcnb.experiments.entry import tal_gains
 from ppcnb.experiments.protocol import REFERENCE_FORMAT, RESULTS, VIEWS, read_shipped, reference_path
-from ppcnb.experiments.scoring import WEAKENED
 from ppcnb.experiments.summaries import among, complete
 from ppcnb.experiments.tal_study import ACQUISITIONS
-from ppcnb.experiments.xll_study import fit_name, run_references
+from ppcnb.experiments.xll_study import WEAKENED, fit_name, run_references
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder, in_order, json_bytes, read_json
-from ppcnb.storage import atomic_write
+from ppcnb.support.storage import atomic_write
 
 PAPER_STUDIES = ("xll", "tal", "toy")
 COMMANDS = {

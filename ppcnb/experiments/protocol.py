@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 
 import ppcnb
-from ..covariance import DenseCovariance, SampleCovariance
+from ..core.covariance import DenseCovariance, SampleCovariance
+from ..core.predictive import Predictive, stored_arrays
 from ..data.datasets import DATASET_NAMES, Dataset
 from ..metrics.cross_normalised import Reference
+from ..models.factories import ModelFactory
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS, budget_settings
-from ..planning.factories import ModelFactory
-from ..predictive import Predictive, stored_arrays
 from ..runner.tasks import Arrays
 from ..support.checks import Floats, as_choice
 

@@ -4,20 +4,24 @@
 
 # %% auto #0
 __all__ = ['ORACLE', 'ACQUISITIONS', 'PREDICTORS', 'CURVE_PREDICTORS', 'PARTS', 'learn_oracle', 'try_acquisition', 'pick_labels',
-           'replay_picks']
+           'replay_picks', 'tal_tasks']
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #cbc8f0f4
-from collections.abc import Mapping
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #8216e9af
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from ..contract import Model
+from ..core.contract import Model
 from ..data.datasets import Dataset
-from .loop import pretrain_oracle, replay, run_tal
+from . import tal_study
+from .protocol import model_settings
+from ..models.factories import ModelFactory, model_factories, model_factory
 from ..models.registry import make_model
-from ..planning.factories import ModelFactory
-from ..runner.tasks import Arrays, Result, Row
+from ..runner.tasks import Arrays, Result, Row, Task
+from ..tal.loop import pretrain_oracle, replay, run_tal
 
 # %% ../../nbs/5_experiments/507_tal_study.ipynb #be9aaca0
 ORACLE = "oracle"
@@ -89,3 +93,53 @@ def replay_picks(
     table = replay(dataset.split(seed), picks, model, last_only=predictor not in CURVE_PREDICTORS, seed=seed)
     labels = {"acquisition": "batchmig", "selector": selector, "predictor": predictor, "part": "selectors"}
     return Result({"tal": _rows(table, dataset, seed, **labels, budget=keywords["budget"])})
+
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #4844cd9c
+def tal_tasks(
+    dataset: Dataset,
+    seed: int,
+    selectors: Sequence[str | ModelFactory],
+    budget: str,
+    parts: Sequence[str] = PARTS,
+    predictors: Sequence[str] = PREDICTORS,
+    rounds: int = 10,
+    acquisitions: Sequence[str] = ACQUISITIONS,
+) -> list[Task]:
+    """The tasks of one split."""
+    most = len(dataset.split(seed).pool) // max(1, len(dataset) // 100)
+    if rounds > most:
+        raise ValueError(f"rounds is {rounds}, but the pool of {dataset.name} lasts for {most}.")
+    # Not the names of the tasks on the paper's rows, which a folder may hold already.
+    stem = f"{dataset.name}-distinct" if getattr(dataset, "had_copies", False) else dataset.name
+
+    def task(
+        kind: str, function: Any, model: Any, needs: dict[str, tuple[str, str]], **settings: Any
+    ) -> Task:
+        settings["keywords"] = model_settings(
+            model_factory("nkn" if model == ORACLE else model), dataset, budget
+        )
+        data = {"dataset": dataset}
+        return Task(f"{stem}-{kind}", seed, function, settings, data, needs, identity=dataset.identity)
+
+    oracle = task(ORACLE, tal_study.learn_oracle, ORACLE, {})
+    kernel = {ORACLE: (oracle.name, "kernel")}
+    tasks = [oracle] if "acquisitions" in parts or ORACLE in predictors else []
+    for name in acquisitions if "acquisitions" in parts else []:
+        tasks.append(
+            task(
+                f"acquire-{name}", tal_study.try_acquisition, ORACLE, kernel, acquisition=name, rounds=rounds
+            )
+        )
+
+    picks = {}
+    for who in model_factories(selectors) if "selectors" in parts else []:
+        pick = task(f"pick-{who.name}", tal_study.pick_labels, who, {}, selector=who.name, rounds=rounds)
+        tasks.append(replace(pick, data={**pick.data, "who": who}, identity=dataset.identity | who.identity))
+        picks[who.name] = {"picks": (pick.name, "picks")}
+    for predictor, selector in product(predictors, picks):
+        needs = picks[selector] | (kernel if predictor == ORACLE else {})
+        kind = f"replay-{selector}-{predictor}"
+        tasks.append(
+            task(kind, tal_study.replay_picks, predictor, needs, selector=selector, predictor=predictor)
+        )
+    return tasks

@@ -14,16 +14,16 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from ..contract import fit_in_place
+from ..core.contract import fit_in_place
+from ..core.predictive import Predictive, checked_predictive, with_strength
 from ..data.datasets import Split
 from .protocol import as_arrays
 from ..metrics.comparison import mean_ranks
 from ..metrics.cross_normalised import Reference, batch_correlations, marginal_log_likelihood, rmse
+from ..metrics.oracle import NOISE_VAR, Oracle, synthetic_task
 from ..metrics.oracle_agreement import correlation_kl, metacorrelation, variance_metacorrelation
-from ..models.oracle import NOISE_VAR, Oracle, synthetic_task
+from ..models.factories import ModelFactory, model_factories
 from ..models.registry import PAPER_MODELS, make_model
-from ..planning.factories import ModelFactory, model_factories
-from ..predictive import Predictive, checked_predictive, with_strength
 from ..runner.tasks import Arrays, Result, Row, Task
 from ..support.checks import Floats, Positions
 from ..tal.selection import select

@@ -9,8 +9,8 @@ __all__ = ['SCREENED_FROM', 'SPARE', 'BATCH_RULES', 'strongest', 'by_strips', 'm
 # %% ../../nbs/3_xll/302_batches.ipynb #a7ca46d5
 import numpy as np
 
-from ..covariance import row_slices
-from ..predictive import Predictive, batch_covariances, factor_of, inverse_scale
+from ..core.covariance import row_slices
+from ..core.predictive import Predictive, batch_covariances, factor_of, inverse_scale
 from ..support.checks import Floats, Positions, as_choice, as_count
 from ..support.threads import in_parallel, own_threads
 

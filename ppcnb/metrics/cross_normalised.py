@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..covariance import whitened
+from ..core.covariance import whitened
+from ..core.predictive import Predictive, batch_covariances, checked_predictive, factor_of, inverse_scale
 from .batches import choose_batches
 from .scale_free import angular_scores
-from ..predictive import Predictive, batch_covariances, checked_predictive, factor_of, inverse_scale
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_vector, warn
 
 # %% ../../nbs/3_xll/303_xll.ipynb #b0663826

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..covariance import row_slices
-from ..predictive import Predictive, checked_predictive
+from ..core.covariance import row_slices
+from ..core.predictive import Predictive, checked_predictive
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_positions
 
 # %% ../../nbs/2_metacorrelations/202_metacorrelation.ipynb #2e626c3a

@@ -8,7 +8,7 @@ __all__ = ['directions', 'angular_scores']
 # %% ../../nbs/3_xll/306_scale_free.ipynb #6e1ceb8c
 import numpy as np
 
-from ..covariance import whitened
+from ..core.covariance import whitened
 from ..support.checks import Floats
 
 # %% ../../nbs/3_xll/306_scale_free.ipynb #27593d13

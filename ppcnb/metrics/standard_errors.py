@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..covariance import row_slices
+from ..core.covariance import row_slices
+from ..core.predictive import Predictive, covariance_times, inverse_scale
 from .cross_normalised import Reference, batch_correlations
-from ..predictive import Predictive, covariance_times, inverse_scale
 from ..support.checks import Floats, Positions
 from ..support.threads import in_parallel
 

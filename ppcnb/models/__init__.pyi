@@ -3,11 +3,11 @@ from .regressor import FitError as FitError
 from .regressor import Model as Model
 from .bbb import BBB as BBB
 from .bgp import BGP as BGP
-from .blind import Blind as Blind
+from .controls import Blind as Blind
 from .committee import Committee as Committee
 from .dropout import Dropout as Dropout
 from .ensemble import Ensemble as Ensemble
-from .estimator import as_sklearn as as_sklearn
+from .scikit import as_sklearn as as_sklearn
 from .fbnn import FBNN as FBNN
 from .gp import GP as GP
 from .hmc import HMC as HMC

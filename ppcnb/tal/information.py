@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..covariance import row_slices
-from ..predictive import Predictive, inverse_scale
+from ..core.covariance import row_slices
+from ..core.predictive import Predictive, inverse_scale
 from ..support.checks import AnyArray, Floats, Positions, as_nonnegative, as_positions
 from ..support.threads import in_parallel
 

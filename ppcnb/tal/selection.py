@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..covariance import row_slices
+from ..core.covariance import row_slices
+from ..core.predictive import Predictive, checked_predictive
 from ..kernels.passes import Variances
-from ..predictive import Predictive, checked_predictive
 from ppcnb.support.checks import (
     AnyArray,
     Floats,

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['expected_log_density', 'equicorrelated', 'random_curve']
 
-# %% ../../nbs/3_xll/301_why_xll.ipynb #6c6df639
+# %% ../../nbs/3_xll/301_why_xll.ipynb #9613e77b
 import numpy as np
 
-from ..metrics.oracle_agreement import correlation_kl as correlation_kl
-from ..posterior import rbf_kernel
-from ..predictive import Predictive
+from ..core.posterior import rbf_kernel
+from ..core.predictive import Predictive
 from ..support.checks import Floats
 
 # %% ../../nbs/3_xll/301_why_xll.ipynb #354bec0c

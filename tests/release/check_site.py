@@ -86,7 +86,7 @@ def test_a_clipped_table_is_noticed(opened):
         ("score my own model", "601_own_model"),
         ("BatchMIG", "4_tal"),
         ("experiments spreadsheet", "603_campaign"),
-        ("leaderboard", "511_leaderboard"),
+        ("leaderboard", "513_leaderboard"),
         ("decimal comma", "604_command_line"),
         ("Thompson sampling", "4_tal"),
         ("error bars of a difference", "307_standard_errors"),
