@@ -16,7 +16,7 @@ from scipy.stats import multivariate_normal, norm, rankdata
 from ppcnb import Predictive, compare, xll
 from ppcnb.metrics.comparison import mean_ranks, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.teaching.gaussians import random_curve
+from ppcnb.teaching.display import random_curve
 
 x = np.random.default_rng(0).uniform(0, 30, 150)
 MODELS = {

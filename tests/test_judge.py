@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from ppcnb import Predictive, compare, xll
 from ppcnb.metrics.cross_normalised import Reference
-from ppcnb.teaching.gaussians import random_curve
+from ppcnb.teaching.display import random_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 

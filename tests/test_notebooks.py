@@ -13,7 +13,8 @@ from PIL import Image
 from staleness import arithmetic, is_stale
 
 from ppcnb.experiments import load_results
-from ppcnb.plots.studies import plot_study_curves
+from ppcnb.plots.figures import plot_study_curves
+from ppcnb.tal import learning_curves
 
 each_notebook = pytest.mark.parametrize("path", all_notebooks(), ids=lambda path: path.stem)
 
@@ -60,7 +61,9 @@ def test_runs_top_to_bottom(path):
     notebook, stored = execute(path), nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert stored.metadata.get("outputs_of") == code_digest(stored), "its code has changed; run make refresh"
-    only_reads_tables = path.name[0] in "56" and bool(re.search("results|claims|leaderboard|speed", path.stem))
+    only_reads_tables = path.name[0] in "56" and bool(
+        re.search("results|claims|leaderboard|speed", path.stem)
+    )
     exact = only_reads_tables or stored.metadata.get("arithmetic") == arithmetic()
     for fresh, kept in zip(notebook.cells, stored.cells):
         assert not is_stale(fresh, kept, exact), f"stale outputs; run make refresh:\n{kept.source}"
@@ -77,7 +80,9 @@ def test_stored_outputs_are_clean(path):
 
 
 def test_a_large_figure_is_stored_smaller_and_looks_the_same():
-    figure = plot_study_curves(load_results("tal").query("part == 'acquisitions'"))
+    figure = plot_study_curves(
+        load_results("tal").query("part == 'acquisitions'").groupby("dataset").apply(learning_curves)
+    )
     drawn = base64.b64encode(figure._repr_png_()).decode()
     stored = compact(drawn)
     before, after = (

@@ -10,7 +10,7 @@ from ppcnb import Predictive, blend, compare, xll
 from ppcnb.core.predictive import rescaled, with_strength
 from ppcnb.metrics import correlation_reliability, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference, batch_correlations
-from ppcnb.teaching.gaussians import random_curve
+from ppcnb.teaching.display import random_curve
 
 x = np.random.default_rng(0).uniform(0, 40, 200)
 TRUTH, ROUGH = random_curve(x, 1), random_curve(x, 0.4)

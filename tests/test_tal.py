@@ -13,7 +13,7 @@ from scipy.stats import norm, sem
 from ppcnb import paper_split, select, split_at
 from ppcnb.metrics.oracle import Oracle, synthetic_task
 from ppcnb.models import make_model
-from ppcnb.plots.studies import plot_learning_curves
+from ppcnb.plots.figures import plot_learning_curves
 from ppcnb.tal import learning_curves, pretrain_oracle, replay, run_tal
 
 SPLIT = synthetic_task(dim=2, seed=0, n_train=20, n_pool=150, n_test=40)
@@ -171,7 +171,8 @@ def test_gaps_are_paired_by_seed_in_any_order_of_rows(scores):
     curve = learning_curves(table, "rmse", baseline="random").query("acquisition == 'mig'")
     assert_allclose(curve["mean"], (values[0] - values[1]).mean(axis=0))
     assert_allclose(curve.standard_error, sem(values[0] - values[1]))
-    lines = {line.get_label(): line for line in plot_learning_curves(table, "rmse", baseline="random").lines}
+    ax = plot_learning_curves(learning_curves(table, "rmse", baseline="random"), plt.gca(), "rmse", "random")
+    lines = {line.get_label(): line for line in ax.lines}
     assert_allclose(lines["mig"].get_ydata(), curve["mean"])
     plt.close()
 

@@ -271,7 +271,7 @@ class Benchmark:
 
     def plot(self) -> "Figure":
         """A figure of each model's scores, with 95% intervals for its difference from the leader."""
-        from ppcnb.plots.studies import plot_leaderboard
+        from ppcnb.plots.figures import plot_leaderboard
 
         board = self.leaderboard
         reaches = {

@@ -211,7 +211,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """A figure of each model's gap to the best, with a 95% interval, and of the paper's matrix."""
-        from ppcnb.plots.studies import plot_comparison
+        from ppcnb.plots.figures import plot_comparison
 
         gaps = self.table.assign(reach=Z_95 * self.table["gap_se"], behind=clearly_behind(self.table))
         return plot_comparison(gaps, self.matrix, SCORE_NAMES[self.scale])

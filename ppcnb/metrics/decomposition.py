@@ -115,7 +115,7 @@ class Decomposition:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """A figure of the parts as bars, with their chance levels. It is drawn in `ax`, if given."""
-        from ppcnb.plots.studies import plot_decomposition
+        from ppcnb.plots.figures import plot_decomposition
 
         return plot_decomposition(self.table, self.faults, ax)
 

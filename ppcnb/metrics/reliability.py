@@ -138,7 +138,7 @@ class Reliability:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """A figure of the diagram. It is drawn in `ax`, if given."""
-        from ppcnb.plots.studies import plot_reliability
+        from ppcnb.plots.figures import plot_reliability
 
         return plot_reliability(self.table, self.verdict, ax)
 

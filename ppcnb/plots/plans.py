@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .studies import NotebookFigure, colour
+from .figures import NotebookFigure, colour
 from ..support.checks import Positions
 
 # %% ../../nbs/9_internals/909_plan_figures.ipynb #854bef8d

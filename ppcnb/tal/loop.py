@@ -175,7 +175,7 @@ def replay(
             bar.update()
     return pd.DataFrame(rows)
 
-# %% ../../nbs/4_tal/406_loop.ipynb #b1e9150c
+# %% ../../nbs/4_tal/406_loop.ipynb #64860321
 @dataclass(frozen=True, eq=False)
 class TALRun:
     """What `run_tal` found.
@@ -199,10 +199,10 @@ class TALRun:
 
     def plot(self, metric: str = "log_likelihood", ax: "Axes | None" = None) -> "Figure":
         """A figure of the learning curve of "log_likelihood" or "rmse". It is drawn in `ax`, if given."""
-        from ppcnb.plots.studies import SIZE, canvas, plot_learning_curves
+        from ppcnb.plots.figures import SIZE, canvas, plot_learning_curves
 
         figure, ax = canvas(ax, SIZE)
-        plot_learning_curves(self.table, metric, ax=ax)
+        plot_learning_curves(learning_curves(self.table, metric), ax, metric)
         return figure
 
     def __repr__(self) -> str:

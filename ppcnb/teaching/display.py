@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['GRID', 'notebook_style', 'refused', 'warned', 'shell', 'open_terminal', 'curve_data', 'draw_band',
-           'draw_correlations', 'show_curves', 'planted_faults']
+           'draw_correlations', 'show_curves', 'random_curve', 'expected_log_density', 'equicorrelated',
+           'planted_faults']
 
-# %% ../../nbs/9_internals/919_display.ipynb #27a8a8b6
+# %% ../../nbs/9_internals/919_display.ipynb #c2381a57
 import shlex
 import subprocess
 import sys
@@ -24,8 +25,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from ..core.posterior import rbf_kernel
 from ..core.predictive import Predictive
-from ..plots.studies import CORRELATION_MAP, colour
+from ..plots.figures import CORRELATION_MAP, colour
 from ..support.checks import Floats
 
 # %% ../../nbs/9_internals/919_display.ipynb #4b5f8923
@@ -145,6 +147,27 @@ def show_curves(predictions: dict[str, Predictive], data: tuple[Floats, Floats] 
         image = draw_correlations(below, "", p)
     figure.colorbar(image, ax=axes[1], label="latent correlation")
     return figure
+
+# %% ../../nbs/9_internals/919_display.ipynb #6024b5eb
+def random_curve(x: Floats, lengthscale: float, noise_var: float = 0.1) -> Predictive:
+    """A zero-mean, unit-variance belief about a smooth curve at the points x (n,)."""
+    kernel = rbf_kernel(lengthscale)(x[:, None], x[:, None])
+    return Predictive.from_moments(np.zeros(len(x)), kernel, noise_var=noise_var)
+
+# %% ../../nbs/9_internals/919_display.ipynb #7ed51989
+def expected_log_density(cov: Floats, true_cov: Floats, mean_error: Floats | None = None) -> Floats:
+    """E log N(y | μ, cov) if y has `true_cov`, and the mean μ + `mean_error`. Leading axes are batches."""
+    second = (
+        true_cov if mean_error is None else true_cov + mean_error[..., :, None] * mean_error[..., None, :]
+    )
+    return -0.5 * (
+        np.einsum("...ij,...ji->...", np.linalg.inv(cov), second) + np.linalg.slogdet(2 * np.pi * cov)[1]
+    )
+
+
+def equicorrelated(correlation: float, size: int) -> Floats:
+    """The correlation matrix in which every pair has the same correlation."""
+    return np.full((size, size), correlation) + (1 - correlation) * np.eye(size)
 
 # %% ../../nbs/9_internals/919_display.ipynb #d6f60102
 def planted_faults(n_points: int = 600, seed: int = 0) -> tuple[dict[str, Predictive], Floats]:

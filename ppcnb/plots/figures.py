@@ -7,20 +7,17 @@ __all__ = ['COLOURS', 'CORRELATION_MAP', 'AXIS_LABELS', 'SIZE', 'SCORE_LABELS', 
            'plot_learning_curves', 'plot_scores', 'plot_correlation_table', 'plot_by_dimension', 'plot_study_curves',
            'plot_gaps', 'plot_leaderboard', 'plot_comparison', 'plot_decomposition', 'plot_reliability']
 
-# %% ../../nbs/9_internals/908_figures.ipynb #39abe5f4
+# %% ../../nbs/9_internals/908_figures.ipynb #645d5e6c
 import io
 import math
 import zlib
 from collections.abc import Collection, Mapping
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-
-from ..tal.loop import learning_curves
 
 # %% ../../nbs/9_internals/908_figures.ipynb #ca752cf3
 COLOURS = {
@@ -80,22 +77,16 @@ def canvas(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
         raise ValueError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     return ax.figure.figure, ax  # the whole figure, even if the axes lie in a subfigure
 
-# %% ../../nbs/9_internals/908_figures.ipynb #eaba9ab6
+# %% ../../nbs/9_internals/908_figures.ipynb #b5000d90
 AXIS_LABELS = {"log_likelihood": "test log likelihood (nats/point)", "rmse": "test RMSE (units of y)"}
 SIZE = (4.5, 3.2)  # inches
 
 
 def plot_learning_curves(
-    table: pd.DataFrame,
-    metric: str = "log_likelihood",
-    by: str = "acquisition",
-    baseline: str | None = None,
-    ax: Axes | None = None,
+    curves: pd.DataFrame, ax: Axes, metric: str = "log_likelihood", baseline: str | None = None
 ) -> Axes:
-    """Draws `learning_curves(table, metric, by, baseline)`, with a line for each value of `by`."""
-    curves = learning_curves(table, metric, by, baseline)
-    if ax is None:
-        _, ax = plt.subplots(figsize=SIZE, layout="constrained")
+    """Draws a table from `learning_curves`. The `metric` and `baseline` that made it label the axis."""
+    by = curves.columns[0]
     shades: list[str] = []
     for name, curve in curves.groupby(by, sort=False, observed=True):
         rounds, mean, error = curve["round"], curve["mean"], curve.standard_error
@@ -173,7 +164,7 @@ def plot_by_dimension(table: pd.DataFrame, names: Mapping[str, str], ax: Axes) -
     )
     return ax
 
-# %% ../../nbs/9_internals/908_figures.ipynb #fbbbd83e
+# %% ../../nbs/9_internals/908_figures.ipynb #a82c550d
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
     if count == 0:
         raise ValueError("The table has no rows. Check how it was filtered.")
@@ -184,16 +175,17 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def plot_study_curves(
-    rows: pd.DataFrame, by: str = "acquisition", metric: str = "log_likelihood", baseline: str | None = None
+    curves: pd.DataFrame, metric: str = "log_likelihood", baseline: str | None = None
 ) -> Figure:
-    """The learning curves of each data set, by "acquisition" or "selector". Keep to one predictor."""
-    figure, axes = _panels(rows.dataset.nunique())
-    for ax, (dataset, some) in zip(axes, rows.groupby("dataset")):
-        plot_learning_curves(some, metric, by, baseline, ax)
+    """A panel for each data set, from `rows.groupby("dataset").apply(learning_curves)`."""
+    datasets = curves.groupby("dataset")
+    figure, axes = _panels(len(datasets))
+    for ax, (dataset, some) in zip(axes, datasets):
+        plot_learning_curves(some, ax, metric, baseline)
         figure.supylabel(ax.get_ylabel().replace("\n", " " if len(axes) > 4 else "\n"), fontsize="medium")
-        ax.set(title=f"{dataset} (seeds: {some.seed.nunique()})", ylabel="")
+        ax.set(title=f"{dataset} (seeds: {some.n_seeds.max()})", ylabel="")
         ax.legend().remove()
-    figure.legend(*axes[0].get_legend_handles_labels(), title=by, loc="outside right center")
+    figure.legend(*axes[0].get_legend_handles_labels(), title=curves.columns[0], loc="outside right center")
     return figure
 
 
