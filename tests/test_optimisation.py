@@ -12,7 +12,7 @@ from scipy.stats import norm
 from ppcnb import Predictive
 from ppcnb.core.predictive import rescaled
 from ppcnb.tal.batch import Batch
-from ppcnb.tal.hypervolume import Front, expected_gains, merits_of, unbeaten
+from ppcnb.tal.hypervolume import Front, expected_gains, merits_of, non_dominated
 from ppcnb.tal.improvement import Aim, thompson, without_correlations
 from ppcnb.tal.learning import information_gains
 from ppcnb.tal.selection import select
@@ -75,7 +75,7 @@ def test_a_certain_result_gains_its_exact_hypervolume(seed, count):
     gain = hypervolume(np.vstack([before, merits_of(aims, new)]), corner) - hypervolume(before, corner)
     assert_allclose(Front.of(aims, results, could_win).gain(new.T, 0 * new.T), gain, atol=1e-9)
     beaten = [((merits >= row).all(axis=1) & (merits > row).any(axis=1)).any() for row in merits]
-    assert_array_equal(~unbeaten(merits), beaten)
+    assert_array_equal(~non_dominated(merits), beaten)
 
 
 def test_a_doubtful_result_gains_the_mean_over_its_outcomes():

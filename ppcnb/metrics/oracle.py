@@ -5,24 +5,16 @@
 # %% auto #0
 __all__ = ['BIAS_VAR', 'INPUT_GAIN', 'OUTPUT_GAIN', 'NOISE_VAR', 'relu_kernel', 'synthetic_task', 'Oracle']
 
-# %% ../../nbs/2_metacorrelations/201_oracle.ipynb #f54e20fd
+# %% ../../nbs/2_metacorrelations/201_oracle.ipynb #9b44dcca
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ..core.posterior import Conditioning, Kernel, condition, kernel_predictive
-from ..core.posterior import rbf_kernel as rbf_kernel
 from ..core.predictive import Predictive
 from ..data.datasets import Split, split_at
-from ppcnb.support.checks import (
-    AnyArray,
-    Floats,
-    as_count,
-    as_inputs,
-    as_positive,
-    labelled,
-)
+from ..support.checks import AnyArray, Floats, as_count, as_inputs, as_positive, labelled
 
 # %% ../../nbs/2_metacorrelations/201_oracle.ipynb #db594141
 BIAS_VAR = 2.5

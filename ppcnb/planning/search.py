@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OPTIMISM', 'read_aim', 'Search']
 
-# %% ../../nbs/7_planner/713_search.ipynb #c9d239bd
+# %% ../../nbs/7_planner/713_search.ipynb #1015f698
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from ..support.checks import Floats, as_list, option
 from ..support.showing import listed
 from ..tables.cells import read_number
 from ..tables.inputs import Input
-from ..tal.hypervolume import Front, expected_gains, unbeaten
+from ..tal.hypervolume import Front, expected_gains, non_dominated
 from ..tal.improvement import Aim, thompson
 
 # %% ../../nbs/7_planner/713_search.ipynb #5d221ba9
@@ -60,7 +60,7 @@ def _in_standard_units(aim: Aim, model: Surrogate) -> Aim:
         return Aim(window=tuple(model.to_standard(aim.window).clip(-1e3, 1e3)))
     return Aim(aim.sign, aim.sign * float(model.to_standard([aim.sign * aim.ceiling])[0]))
 
-# %% ../../nbs/7_planner/713_search.ipynb #4013e5b3
+# %% ../../nbs/7_planner/713_search.ipynb #15be4433
 @dataclass(frozen=True, eq=False)
 class Search:
     """To meet an aim for each of some `responses`. Only the runs that `could_win` are to be beaten."""
@@ -82,7 +82,7 @@ class Search:
     @property
     def on_front(self) -> np.ndarray:
         """Marks the runs that could win, and that no other beats."""
-        return unbeaten(np.where(self.could_win[:, None], self.merits, np.nan))
+        return non_dominated(np.where(self.could_win[:, None], self.merits, np.nan))
 
     def modelled(self, belief: Belief) -> "Search":
         """Without the aims whose responses have no model yet."""

@@ -16,9 +16,9 @@ from ..support.checks import AnyArray, Floats, Positions
 from .batch import Batch, first_best
 from .information import conditioned
 
-# %% ../../nbs/4_tal/405_enough_runs.ipynb #7dd0dc31
+# %% ../../nbs/4_tal/405_enough_runs.ipynb #74246ac5
 class Learner:
-    """One response's doubt about the `targets`, and its covariance with the `pool`, as runs are added."""
+    """One response's variance at the `targets`, and their covariance with the `pool`, as runs are added."""
 
     def __init__(
         self, p: Predictive, pool: Positions, targets: Positions, observed: Positions, room: int
@@ -41,8 +41,8 @@ class Learner:
         self.block -= np.outer(update[self.pool], update[self.targets])
 
 
-def _in_doubt(learners: Sequence[Learner], allowed_sd: AnyArray) -> np.ndarray:
-    """(responses, targets)"""
+def _unresolved(learners: Sequence[Learner], allowed_sd: AnyArray) -> np.ndarray:
+    """Marks the targets whose standard deviation is still above that allowed, (responses, targets)."""
     return np.array([each.belief.var[each.targets] > np.square(sd) for each, sd in zip(learners, allowed_sd)])
 
 
@@ -51,13 +51,13 @@ def information_gains(
 ) -> Iterator[Floats]:
     """The pool's gains before each pick, summed over the responses that `ps` predicts.
 
-    `allowed_sd` has an entry for each response: a number, or one for each target. While some targets are
-    in more doubt than that, only those count.
+    `allowed_sd` has an entry for each response: a number, or one for each target. While some targets have
+    a larger standard deviation than that, only those count.
     """
     learners = [Learner(p, batch.pool, targets, batch.pending, batch.capacity) for p in ps]
     while True:
-        in_doubt = _in_doubt(learners, np.zeros(len(ps)) if allowed_sd is None else allowed_sd)
-        yield np.sum([*map(Learner.gains, learners, in_doubt | ~in_doubt.any())], axis=0)
+        unresolved = _unresolved(learners, np.zeros(len(ps)) if allowed_sd is None else allowed_sd)
+        yield np.sum([*map(Learner.gains, learners, unresolved | ~unresolved.any())], axis=0)
         for learner in learners:
             learner.observe(batch.positions[-1])
 
@@ -66,7 +66,7 @@ def sd_after(p: Predictive, observed: Positions, targets: Positions) -> Floats:
     """The latent standard deviation at the targets, once the `observed` positions have been measured."""
     return np.sqrt(conditioned(p, targets, observed, 0).var[targets])
 
-# %% ../../nbs/4_tal/405_enough_runs.ipynb #cdea5946
+# %% ../../nbs/4_tal/405_enough_runs.ipynb #234c02d1
 SHORTLIST = 200
 
 
@@ -91,10 +91,10 @@ def runs_needed(
     pool = _shortlist(ps, pool, targets)
     learners = [Learner(p, pool, targets, observed, limit + 1) for p in ps]
     for count in range(limit + 1):
-        in_doubt = _in_doubt(learners, allowed_sd)
-        if not in_doubt.any():
+        unresolved = _unresolved(learners, allowed_sd)
+        if not unresolved.any():
             return count
-        gains = np.sum([*map(Learner.gains, learners, in_doubt)], axis=0)
+        gains = np.sum([*map(Learner.gains, learners, unresolved)], axis=0)
         for each in learners:
             each.observe(pool[first_best(gains)])
     return None
