@@ -42,7 +42,7 @@ def parse_numbers(text: str | None, option: str) -> list[int] | None:
         numbers += span
     return numbers
 
-# %% ../../nbs/9_internals/918_run_commands.ipynb #b20d1ebe
+# %% ../../nbs/9_internals/918_run_commands.ipynb #cb8a8068
 @click.command()
 @click.argument("study", type=click.Choice(["xll", "tal", "toy", "benchmark"]))
 @click.option(
@@ -91,9 +91,9 @@ def run(study: str, out: Path, id_name: str | None, **options: Any) -> None:
     options |= {key: parse_names(options[key]) for key in ("datasets", "measures", "predictors")}
     options |= {key: parse_numbers(options[key], f"--{key}") for key in ("seeds", "dims")}
     if options["models"] is not None:
-        from ppcnb.models.controls import COMPANY
+        from ppcnb.models.controls import EXTRA_BASELINES
 
-        options["models"] = model_names(None, None, options["models"], tuple(COMPANY))
+        options["models"] = model_names(None, None, options["models"], tuple(EXTRA_BASELINES))
     options = {key: value for key, value in options.items() if value not in (None, False, ())}
     studies_only = {"keep_predictions", "part", "predictors", "rounds", "dims"}
     foreign = studies_only if study == "benchmark" else {"measures", "no_validation"}

@@ -6,7 +6,7 @@
 __all__ = ['FITTED_BASELINES', 'TOY_DIMS', 'tal_gains', 'split_scores', 'run_scores', 'Baselines', 'load_baselines',
            'split_tasks', 'leaderboard', 'benchmark']
 
-# %% ../../nbs/5_experiments/512_benchmark.ipynb #f57485d0
+# %% ../../nbs/5_experiments/512_benchmark.ipynb #98631a9e
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
@@ -28,8 +28,8 @@ from .tal_study import ORACLE, PARTS, tal_tasks
 from .toy_study import REFERENCE_VARIANT, toy_entry
 from .tracks import SEEDS, TRACKS, GivenSplits, on_track, seeds_of
 from .xll_study import fit_task, run_references, score_task, the_seven
-from ..models.controls import COMPANY, is_shipped, study_models
-from ..models.factories import ModelFactory, model_factory
+from ..models.controls import EXTRA_BASELINES
+from ..models.factories import ModelFactory, is_shipped, model_factory, study_models
 from ..models.registry import BUDGET_NAMES, PAPER_MODELS
 from ..runner.folder import Record, RunFolder
 from ..runner.queue import run_tasks
@@ -37,8 +37,8 @@ from ..runner.tasks import Task
 from ..support.checks import as_choice, as_flag, warn
 from ..support.showing import is_watched
 
-# %% ../../nbs/5_experiments/512_benchmark.ipynb #b0d11f6c
-FITTED_BASELINES = (*PAPER_MODELS, "bgp", "blind", *COMPANY)
+# %% ../../nbs/5_experiments/512_benchmark.ipynb #0902cb36
+FITTED_BASELINES = (*PAPER_MODELS, "bgp", "blind", *EXTRA_BASELINES)
 
 
 def tal_gains(rows: pd.DataFrame) -> pd.DataFrame:

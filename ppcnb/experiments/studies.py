@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['READING', 'TABLES', 'STUDY_OPTIONS', 'several', 'names', 'counts', 'load_datasets', 'run_in_folder', 'run_study']
 
-# %% ../../nbs/5_experiments/518_running.ipynb #8fbc9897
+# %% ../../nbs/5_experiments/518_running.ipynb #f45a0786
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, replace
@@ -20,7 +20,7 @@ from .tal_study import ORACLE, PARTS, PREDICTORS, tal_tasks
 from .toy_study import DIMS, toy_tasks
 from .tracks import SEEDS, GivenSplits, UsersDataset, on_track, seeds_of
 from .xll_study import xll_tasks
-from ..models.controls import is_shipped, study_models
+from ..models.factories import is_shipped, study_models
 from ..models.inputs import Factors, indicators
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES, PAPER_MODELS
 from ..runner.folder import RunFolder

@@ -6,7 +6,7 @@
 __all__ = ['WEAKENED', 'MAX_VALIDATION_ROWS', 'reference_rows', 'with_controls', 'validation_rows', 'the_seven', 'entry_tables',
            'fit_model', 'score_fits', 'fit_name', 'run_references', 'fit_task', 'score_task', 'xll_tasks']
 
-# %% ../../nbs/5_experiments/505_xll_study.ipynb #9bad5d93
+# %% ../../nbs/5_experiments/505_xll_study.ipynb #086de29c
 import json
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -29,8 +29,7 @@ from ppcnb.metrics.cross_normalised import (
     marginal_log_likelihood,
     rmse,
 )
-from ..models.controls import is_shipped
-from ..models.factories import ModelFactory, model_factories, model_factory
+from ..models.factories import ModelFactory, is_shipped, model_factories, model_factory
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..runner.folder import Record, RunFolder
 from ..runner.tasks import Arrays, Result, Row, Task, plain, task_name

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SCREENED_FROM', 'SPARE', 'BATCH_RULES', 'strongest', 'by_strips', 'most_correlated', 'checked_batch_size',
-           'choose_batches']
+           'batches_at', 'choose_batches']
 
 # %% ../../nbs/3_xll/302_batches.ipynb #a7ca46d5
 import numpy as np
@@ -14,22 +14,27 @@ from ..core.predictive import Predictive, batch_covariances, factor_of, inverse_
 from ..support.checks import Floats, Positions, as_choice, as_count
 from ..support.threads import in_parallel, own_threads
 
-# %% ../../nbs/3_xll/302_batches.ipynb #35fa05fc
-def strongest(strength: Floats, count: int, anchors: Positions, seed: int) -> Positions:
+# %% ../../nbs/3_xll/302_batches.ipynb #6902a547
+def strongest(strength: Floats, count: int, anchors: Positions, seed: int | None) -> Positions:
     """The columns of the `count` largest entries in each row, ascending. `anchors` seed the rows' lots."""
+    strength = strength.round(9) if seed is None else strength
     cutoff = np.partition(strength, -count, axis=1)[:, -count]
     slack = 1e-8 * np.abs(cutoff)
     chosen = strength >= (cutoff - slack)[:, None]
     for row in np.flatnonzero(np.count_nonzero(chosen, axis=1) > count):
         clear = strength[row] > cutoff[row] + slack[row]
         tied = np.flatnonzero(chosen[row] & ~clear)
-        lots = np.random.default_rng([seed, int(anchors[row])])
-        clear[lots.choice(tied, count - np.count_nonzero(clear), replace=False)] = True
+        places = count - np.count_nonzero(clear)
+        if seed is not None:
+            tied = np.random.default_rng([seed, int(anchors[row])]).choice(tied, places, replace=False)
+        clear[tied[:places]] = True
         chosen[row] = clear
     return np.flatnonzero(chosen).reshape(-1, count) % strength.shape[1]
 
-# %% ../../nbs/3_xll/302_batches.ipynb #abea228b
-def by_strips(p: Predictive, anchors: Positions, count: int, seed: int, signed: bool = False) -> Positions:
+# %% ../../nbs/3_xll/302_batches.ipynb #f689bc70
+def by_strips(
+    p: Predictive, anchors: Positions, count: int, seed: int | None, signed: bool = False
+) -> Positions:
     """The `count` other points with the strongest noisy correlation to each anchor, (n_anchors, count)."""
     found = []
     for strip in row_slices(len(anchors), len(p)):
@@ -61,12 +66,12 @@ def _screened(p: Predictive, length: int, signed: bool) -> tuple[Positions, Floa
     error = ((0 if unit is None else unit.shape[1]) + 4) * 2.0**-23 * p.std * scale * (p.std * scale).max()
     return np.sort(places, axis=1), values[:, -1] + error + 1e-30
 
-# %% ../../nbs/3_xll/302_batches.ipynb #95e72cd2
+# %% ../../nbs/3_xll/302_batches.ipynb #8e95b8d1
 def most_correlated(
-    p: Predictive, anchors: Positions, count: int, seed: int, signed: bool = False
+    p: Predictive, anchors: Positions, count: int, seed: int | None, signed: bool = False
 ) -> Positions:
     """As `by_strips`, and faster when there are many anchors."""
-    if len(anchors) < max(SCREENED_FROM, len(p) / 4) or count > 50:
+    if len(anchors) < max(SCREENED_FROM, len(p) / 4) or count > 50 or seed is None:
         return by_strips(p, anchors, count, seed, signed)
     with own_threads():
         candidates, bound = _screened(p, count + SPARE, signed)
@@ -86,7 +91,7 @@ def most_correlated(
         found[~sure] = by_strips(p, anchors[~sure], count, seed, signed)
     return found
 
-# %% ../../nbs/3_xll/302_batches.ipynb #c71a0b71
+# %% ../../nbs/3_xll/302_batches.ipynb #b1032c6a
 BATCH_RULES = ("top_abs", "top", "random")
 
 
@@ -105,12 +110,19 @@ def checked_batch_size(size: int, n_points: int, minimum: int = 1) -> int:
     return int(size)
 
 
+def batches_at(
+    p: Predictive, anchors: Positions, size: int, seed: int | None, signed: bool = False
+) -> Positions:
+    """Each anchor, then the points most correlated with it, (n_anchors, size)."""
+    if size == 1:
+        return anchors[:, None]
+    return np.column_stack([anchors, most_correlated(p, anchors, size - 1, seed, signed)])
+
+
 def choose_batches(p: Predictive, size: int = 5, rule: str = "top_abs", seed: int = 0) -> Positions:
     """A batch for each point, (n, size). Row i holds i, then its companions in order of position."""
     size, seed = checked_batch_size(size, len(p)), as_count(seed, "seed", minimum=0)
     rule, anchors = as_choice(rule, "batches", BATCH_RULES), np.arange(len(p))
-    if size == 1:
-        return anchors[:, None]
     if rule == "random":
         return np.column_stack([anchors, _at_random(len(p), size - 1, seed)])
-    return np.column_stack([anchors, most_correlated(p, anchors, size - 1, seed, signed=rule == "top")])
+    return batches_at(p, anchors, size, seed, signed=rule == "top")
