@@ -8,7 +8,7 @@ from botorch.models.transforms import Log, Standardize
 from pyro.infer import MCMC, RandomWalkKernel
 from sklearn.gaussian_process import GaussianProcessRegressor
 
-from ppcnb.adapters import dispatch
+from ppcnb.adapters import dispatch, gpytorch_models, pyro_models
 from ppcnb.models.scikit import response_units
 
 X = torch.linspace(0, 1, 6)[:, None]
@@ -54,12 +54,12 @@ def test_every_cache_is_still_filled_under_its_name():
 
 def test_gpytorchs_loss_terms_jitter_and_likelihoods():
     assert list(vars(Sparse().kernel)[dispatch.ADDED_LOSS_TERMS]) == ["inducing_point_loss_term"]
-    assert dispatch.has_jitter(Variational().variational_strategy)
-    assert dispatch.is_gaussian(gpytorch.likelihoods.FixedNoiseGaussianLikelihood(torch.ones(2)))
-    assert not dispatch.is_gaussian(gpytorch.likelihoods.StudentTLikelihood())
+    assert gpytorch_models.has_jitter(Variational().variational_strategy)
+    assert gpytorch_models.is_gaussian(gpytorch.likelihoods.FixedNoiseGaussianLikelihood(torch.ones(2)))
+    assert not gpytorch_models.is_gaussian(gpytorch.likelihoods.StudentTLikelihood())
 
 
-@pytest.mark.parametrize("step", dispatch.PREDICTION_STEPS)
+@pytest.mark.parametrize("step", gpytorch_models.PREDICTION_STEPS)
 def test_gpytorch_still_predicts_by_each_step(step, monkeypatch):
     calls, original = [], getattr(gpytorch.models.ExactGP, step)
     monkeypatch.setattr(Sparse, step, lambda *a, **k: calls.append(step) or original(*a, **k))
@@ -68,7 +68,7 @@ def test_gpytorch_still_predicts_by_each_step(step, monkeypatch):
 
 
 def test_botorchs_linear_transforms():
-    assert dispatch.is_linear(Standardize(1)) and not dispatch.is_linear(Log())
+    assert gpytorch_models.is_linear(Standardize(1)) and not gpytorch_models.is_linear(Log())
 
 
 def test_pyros_samples_and_deterministic_sites():
@@ -78,7 +78,7 @@ def test_pyros_samples_and_deterministic_sites():
     with torch.random.fork_rng():
         sites = pyro.poutine.trace(model).get_trace().nodes
         mcmc = MCMC(RandomWalkKernel(model), 2, 0, disable_progbar=True)
-        assert not dispatch.has_run(mcmc)
+        assert not pyro_models.has_run(mcmc)
         mcmc.run()
-    assert dispatch.has_run(mcmc)
-    assert dispatch.is_deterministic(sites["f"]) and not dispatch.is_deterministic(sites["w"])
+    assert pyro_models.has_run(mcmc)
+    assert pyro_models.is_deterministic(sites["f"]) and not pyro_models.is_deterministic(sites["w"])
