@@ -31,7 +31,7 @@ from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..runner.folder import RunFolder
 from ..runner.queue import in_words
 
-# %% ../../nbs/5_experiments/520_report.ipynb #97345d77
+# %% ../../nbs/5_experiments/520_report.ipynb #2ddb687f
 def with_error(value: float, error: float, digits: int, signed: bool = False) -> str:
     """A value, and its error in brackets if it has one."""
     return f"{value:{'+' if signed else ''}.{digits}f}" + (
@@ -58,7 +58,7 @@ def marked(table: pd.DataFrame, row: str, column: str, value: str, sign: int, di
         + [name for name in wide if name not in MODEL_CLASSES]
     ]
 
-
+# %% ../../nbs/5_experiments/520_report.ipynb #12861413
 def beside(ours: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
     """Each row of `ours`, and under it the paper's row of the same name, if there is one."""
     sources = {"ours": ours, "paper": paper.reindex(columns=ours.columns)}
@@ -70,7 +70,7 @@ def beside(ours: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
     }
     return pd.DataFrame(rows).T.fillna("")
 
-# %% ../../nbs/5_experiments/520_report.ipynb #99f24586
+
 def xll_beside_paper(rows: pd.DataFrame) -> pd.DataFrame:
     """XLL by data set and model, ours and the paper's."""
     return beside(
@@ -102,7 +102,7 @@ def tal_beside_paper(rows: pd.DataFrame, metric: str = "log_likelihood") -> pd.D
     ranks = beside(*(marked(table, "predictor", "selector", "rank", -1, 1) for table in tables))
     return ranks.rename_axis(index=["predictor ↓", ""], columns="selector →")
 
-# %% ../../nbs/5_experiments/520_report.ipynb #e9bc2274
+# %% ../../nbs/5_experiments/520_report.ipynb #ae06a846
 def _section(title: str, table: pd.DataFrame) -> str:
     return f"{title}\n{table.to_string(index_names=False, float_format='{:.2f}'.format)}"
 
@@ -119,7 +119,7 @@ def _left_out(rows: pd.DataFrame, unit: list[str], member: str) -> Iterator[str]
         units = "; ".join(" ".join(map(str, key)) for key in lacking.to_numpy())
         yield f"Left out until every {member} is there ({', '.join(unit)}): {units}."
 
-
+# %% ../../nbs/5_experiments/520_report.ipynb #f99a407f
 def _xll_sections(rows: pd.DataFrame) -> Iterator[str]:
     yield from _left_out(rows, ["dataset", "seed"], "model")
     if not complete(rows, ["dataset", "seed"], "model").empty:

@@ -6,7 +6,7 @@
 __all__ = ['ORACLE', 'ACQUISITIONS', 'PREDICTORS', 'CURVE_PREDICTORS', 'PARTS', 'learn_oracle', 'try_acquisition', 'pick_labels',
            'replay_picks', 'tal_tasks']
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #8216e9af
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #e3cebf99
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -16,7 +16,6 @@ import pandas as pd
 
 from ..core.contract import Model
 from ..data.datasets import Dataset
-from . import tal_study
 from .protocol import model_settings
 from ..models.factories import ModelFactory, model_factories, model_factory
 from ..models.registry import make_model
@@ -94,7 +93,7 @@ def replay_picks(
     labels = {"acquisition": "batchmig", "selector": selector, "predictor": predictor, "part": "selectors"}
     return Result({"tal": _rows(table, dataset, seed, **labels, budget=keywords["budget"])})
 
-# %% ../../nbs/5_experiments/507_tal_study.ipynb #4844cd9c
+# %% ../../nbs/5_experiments/507_tal_study.ipynb #bf6a0481
 def tal_tasks(
     dataset: Dataset,
     seed: int,
@@ -109,7 +108,7 @@ def tal_tasks(
     most = len(dataset.split(seed).pool) // max(1, len(dataset) // 100)
     if rounds > most:
         raise ValueError(f"rounds is {rounds}, but the pool of {dataset.name} lasts for {most}.")
-    # Not the names of the tasks on the paper's rows, which a folder may hold already.
+    # Without its duplicate rows a data set is split differently, so its tasks need other names.
     stem = f"{dataset.name}-distinct" if getattr(dataset, "had_copies", False) else dataset.name
 
     def task(
@@ -121,25 +120,21 @@ def tal_tasks(
         data = {"dataset": dataset}
         return Task(f"{stem}-{kind}", seed, function, settings, data, needs, identity=dataset.identity)
 
-    oracle = task(ORACLE, tal_study.learn_oracle, ORACLE, {})
+    oracle = task(ORACLE, learn_oracle, ORACLE, {})
     kernel = {ORACLE: (oracle.name, "kernel")}
     tasks = [oracle] if "acquisitions" in parts or ORACLE in predictors else []
     for name in acquisitions if "acquisitions" in parts else []:
         tasks.append(
-            task(
-                f"acquire-{name}", tal_study.try_acquisition, ORACLE, kernel, acquisition=name, rounds=rounds
-            )
+            task(f"acquire-{name}", try_acquisition, ORACLE, kernel, acquisition=name, rounds=rounds)
         )
 
     picks = {}
     for who in model_factories(selectors) if "selectors" in parts else []:
-        pick = task(f"pick-{who.name}", tal_study.pick_labels, who, {}, selector=who.name, rounds=rounds)
+        pick = task(f"pick-{who.name}", pick_labels, who, {}, selector=who.name, rounds=rounds)
         tasks.append(replace(pick, data={**pick.data, "who": who}, identity=dataset.identity | who.identity))
         picks[who.name] = {"picks": (pick.name, "picks")}
     for predictor, selector in product(predictors, picks):
         needs = picks[selector] | (kernel if predictor == ORACLE else {})
         kind = f"replay-{selector}-{predictor}"
-        tasks.append(
-            task(kind, tal_study.replay_picks, predictor, needs, selector=selector, predictor=predictor)
-        )
+        tasks.append(task(kind, replay_picks, predictor, needs, selector=selector, predictor=predictor))
     return tasks

@@ -86,7 +86,7 @@ def fit_family(seed: int, dim: int, model: str, fits: Mapping[str, Mapping[str, 
         draws[effort] = _draws(p, max(EFFORTS[effort].draws), len(fits) * seed + number).astype(np.float32)
     return Result(arrays={"draws": draws})
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #d36b0050
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #6cd1436e
 def tal_scores(p: Predictive, split: Split, method: str = "batchmig", seed: int = 0) -> Row:
     """The oracle's test scores after `p`, a prediction of the pool and then the test set, has picked."""
     pool, test = slice(len(split.pool)), slice(len(split.pool), None)
@@ -99,7 +99,7 @@ def tal_scores(p: Predictive, split: Split, method: str = "batchmig", seed: int 
         "tal_expected": -0.5 * (1 + np.log(2 * np.pi * (after.var + after.noise_var)).mean()),
     }
 
-
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #92e307ea
 def joint_log_likelihood(p: Predictive, y: Floats) -> float:
     """The log density of all of y at once, in nats per point."""
     root = np.linalg.cholesky(p.cov(noisy=True))
@@ -162,7 +162,7 @@ def xll_scores(
             columns["xllr_free"] = mean_ranks(free.drop("oracle"))
     return pd.DataFrame(columns)
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #19ea4c75
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #9cf80ac3
 STRENGTHS = {"true": 1.0, "diluted": 0.7, "strengthened": 2.0}
 
 
@@ -202,7 +202,7 @@ def score_families(seed: int, dim: int, budget: str, inputs: Mapping[str, Arrays
     ]
     return Result({"toy": rows, "toy_baselines": baselines})
 
-
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #b3598f9d
 def enter_toy(seed: int, dim: int, model: str, keywords: Mapping[str, Any], who: ModelFactory) -> Result:
     """A model from outside the families, as it comes, against the truth."""
     split, fitted = synthetic_task(dim, seed), who.make(f"synthetic-{dim}", seed, **keywords)
@@ -224,11 +224,11 @@ def toy_entry(dim: int, seed: int, who: ModelFactory, budget: str) -> Task:
     settings = {"dim": dim, "model": who.name, "keywords": {"budget": budget, "noise_var": NOISE_VAR}}
     return Task(f"enter-d{dim}-{who.name}", seed, enter_toy, settings, {"who": who}, identity=who.identity)
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #f61d8a17
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #279eae51
 def toy_tasks(
     dim: int, seed: int, models: Sequence[str | ModelFactory], budget: str, finished: Collection[str] = ()
 ) -> list[Task]:
-    """The tasks of one draw. Scoring takes in the families that are `finished` already."""
+    """The tasks of one draw. Families that are `finished` already are scored too."""
     everyone = model_factories(models)
     families = [who.name for who in everyone if who.name in PAPER_MODELS and not who.identity]
     tasks, needs = [toy_entry(dim, seed, who, budget) for who in everyone if who.name not in families], {}
@@ -241,15 +241,5 @@ def toy_tasks(
             tasks.append(task)
         if model in families or task.name in finished:
             needs[model] = (task.name, "draws")
-    return [
-        *tasks,
-        Task(
-            f"score-d{dim}",
-            seed,
-            score_families,
-            {"dim": dim, "budget": budget},
-            needs=needs,
-            tolerant=True,
-            revision=2,
-        ),
-    ]
+    settings = {"dim": dim, "budget": budget}
+    return [*tasks, Task(f"score-d{dim}", seed, score_families, settings, needs=needs, tolerant=True)]

@@ -6,13 +6,12 @@
 __all__ = ['HOW_TO_READ', 'TERMS', 'RANKING_FILES', 'json_text', 'ranking_text', 'ranking_files', 'CompareFolder', 'name_files',
            'read_observed']
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #3a93135f
+# %% ../../nbs/9_internals/914_rankings.ipynb #9f326a88
 import io
 import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from tokenize import TokenError
@@ -24,7 +23,7 @@ import pandas as pd
 import ppcnb
 from ..metrics.comparison import Comparison
 from ..runner.comparing import Contest, Source
-from ..runner.folder import csv_bytes
+from ..runner.folder import csv_bytes, unhashed_names
 from ..support.checks import Floats, as_vector, warn
 from ..support.guard import LEDGER, LOCK, Content, Guard, stored_hashes
 from ..support.showing import Section, frame_rows, paragraph, png, render
@@ -77,7 +76,7 @@ def ranking_files(folder: Path, result: Comparison, title: str, notes: Sequence[
     contents = csv_bytes(result.table.reset_index()), figure, page.encode("utf-8", "replace")
     return {folder / name: content for name, content in zip(RANKING_FILES, contents)}
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #3ee28c74
+# %% ../../nbs/9_internals/914_rankings.ipynb #80adb7f0
 def _split_folders(out: Path, source: Source) -> dict[int, Path]:
     if source.folded:
         return {seed: out / f"fold-{number}" for number, seed in enumerate(source.splits, 1)}
@@ -92,10 +91,7 @@ def _split_files(folders: Iterable[Path], models: Iterable[str]) -> list[Path]:
 def _earlier_files(out: Path) -> list[Path]:
     folders = [out, *out.glob("seed-*/"), *out.glob("fold-*/")]
     files = [path for folder in folders for path in folder.glob("*.npz") if stored_hashes(path)]
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        earlier = json.loads((out / "run.json").read_bytes())
-        if "ppcnb_version" in earlier and not stored_hashes(out / "run.json"):
-            files += _split_files(folders, earlier["models"])
+    files += [folder / name for folder, name in product(folders, unhashed_names(out))]
     files += filter(stored_hashes, _split_files(folders, []))
     return [path for path in files if path.is_file() and path.parent in folders]
 

@@ -121,19 +121,14 @@ def fingerprinted(things: Mapping[str, object]) -> Iterator[dict[str, str]]:
     finally:
         _BEFORE_THE_RUN.update({_digest(thing): before[label] for label, thing in things.items()})
 
-# %% ../../nbs/9_internals/912_runner.ipynb #1178b8ef
+# %% ../../nbs/9_internals/912_runner.ipynb #6f7391e5
 def _inputs_of(task: Task, records: Mapping[str, Record]) -> dict[str, str]:
     return {name: records[name]["finished"] for name, _ in task.needs.values() if name in records}
 
 
-def _can_be_revised(task: Task, record: Record, folder: RunFolder) -> bool:
-    kept = (folder.arrays_path(*need).exists() for need in task.needs.values())
-    return record.get("revision", 1) < task.revision and all(kept)
-
-
 def _check_unchanged(fingerprints: Mapping[str, str], records: Mapping[str, Record]) -> None:
     for record in records.values():
-        for label, stored in record.get("fingerprints", {}).items():
+        for label, stored in record["fingerprints"].items():
             if fingerprints.get(label, stored) != stored:
                 raise ValueError(
                     f"The folder holds results of {label}, whose code or contents have changed since. "
@@ -141,7 +136,7 @@ def _check_unchanged(fingerprints: Mapping[str, str], records: Mapping[str, Reco
                 )
 
 
-def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: RunFolder) -> list[Task]:
+def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record]) -> list[Task]:
     """The tasks that have no record, or whose inputs have changed or are about to."""
     missing: dict[str, Task] = {}
     for task in tasks:
@@ -152,16 +147,11 @@ def missing_tasks(tasks: Sequence[Task], records: Mapping[str, Record], folder: 
                 f"Use another folder, or delete tasks/{task.name}.json to have it done again."
             )
         waiting = any(name in missing for name, _ in task.needs.values())
-        if (
-            record is None
-            or waiting
-            or record["inputs"] != _inputs_of(task, records)
-            or _can_be_revised(task, record, folder)
-        ):
+        if record is None or waiting or record["inputs"] != _inputs_of(task, records):
             missing[task.name] = task
-        elif task.watched and "fingerprints" not in record:
+        elif unknown := task.watched.keys() - record["fingerprints"].keys():
             warn(
-                "The folder is from before 0.3.0, and cannot show whether a model's code has changed. "
+                f"The folder has no fingerprint of {min(unknown)}, and cannot show whether it has changed. "
                 f"If it has, choose another {option('out')}."
             )
     return list(missing.values())
@@ -273,7 +263,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.n_done} tasks done, {self.n_reused} already there, {len(self.failures)} failed)"
 
-# %% ../../nbs/9_internals/912_runner.ipynb #1c01c393
+# %% ../../nbs/9_internals/912_runner.ipynb #63d5a80b
 def run_tasks(
     study: str,
     tasks: Sequence[Task],
@@ -307,7 +297,7 @@ def run_tasks(
         _check_unchanged(fingerprints, records)
         if others := {record["version"] for record in records.values()} - {ppcnb.__version__}:
             warn(f"The folder has results from ppcnb {min(others)}, and this is {ppcnb.__version__}.")
-        missing = missing_tasks(tasks, records, folder)
+        missing = missing_tasks(tasks, records)
         n_missing, n_reused = len(missing), len(tasks) - len(missing)
         if progress:
             say(f"{study}: {n_missing} tasks to do, {n_reused} already done")

@@ -50,7 +50,7 @@ def plain(value: Any) -> Any:
     """`value` as it would come back from a JSON file."""
     return json.loads(json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
 
-# %% ../../nbs/9_internals/910_tasks.ipynb #ed8bd48c
+# %% ../../nbs/9_internals/910_tasks.ipynb #988f971d
 def task_name(kind: str, seed: int) -> str:
     """A name that is safe for a file, whatever users call their models and data."""
     return f"{quote(kind, safe='')}-{seed}"
@@ -63,7 +63,6 @@ class Task:
     `kind` says what the task does, apart from its seed; tasks of one kind should take about as long.
     `needs` maps a key to (the name of an earlier task, the label of its arrays), and the function gets
     `inputs={key: arrays}`. If the task is `tolerant`, it runs with whichever of its needs were met.
-    A stored result of a lower `revision` lacks some columns, and is computed again if its inputs remain.
     `identity` describes `data` in words, and is stored with the settings. `watched` holds those of the `data`
     that a user can change, by labels such as "the model mine". A folder is not resumed if they have changed.
     """
@@ -75,7 +74,6 @@ class Task:
     data: Mapping[str, Any] = field(default_factory=dict)
     needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     tolerant: bool = False
-    revision: int = 1
     identity: Mapping[str, Any] = field(default_factory=dict)
     watched: Mapping[str, object] = field(default_factory=dict)
 
@@ -107,7 +105,7 @@ def _one_thread() -> Iterator[None]:
     with threadpool_limits(1):
         yield
 
-# %% ../../nbs/9_internals/910_tasks.ipynb #99b53c38
+# %% ../../nbs/9_internals/910_tasks.ipynb #1be67418
 def processor() -> str:
     """The name of this machine's processor, since its rounding shows in long fits."""
     info = Path("/proc/cpuinfo")
@@ -130,7 +128,7 @@ class Outcome:
     version: str = ppcnb.__version__
     processor: str = field(default_factory=processor)
 
-
+# %% ../../nbs/9_internals/910_tasks.ipynb #1959b142
 _TURN = threading.Lock()
 
 

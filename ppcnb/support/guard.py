@@ -140,24 +140,16 @@ def _check_writable(output: Path, real: Path, inputs: Iterable[Path]) -> None:
             f"Cannot write {output}: {folder.name or folder} is not a folder that you can write to."
         )
 
-# %% ../../nbs/9_internals/905_guard.ipynb #5b12cda7
+# %% ../../nbs/9_internals/905_guard.ipynb #2f2f9222
 class Guard:
     """Leave to write some files. Make it before the work, and `save` after it.
 
     It refuses an output that is among the `inputs`, cannot be written or, without `force`, is the user's.
-    Inputs that are not paths are passed over. If the outputs are `inherited` from a release that stored no
-    hashes, those that have none are set aside when they have to be replaced.
+    Inputs that are not paths are passed over.
     """
 
-    def __init__(
-        self,
-        outputs: Iterable[Path],
-        inputs: Iterable[object] = (),
-        force: bool = False,
-        inherited: bool = False,
-    ) -> None:
+    def __init__(self, outputs: Iterable[Path], inputs: Iterable[object] = (), force: bool = False) -> None:
         self._given_up: dict[Path, str | None] = {}
-        self._inherited: set[Path] = set()
         outputs, sources = list(dict.fromkeys(outputs)), _input_files(inputs)
         for output in outputs:
             _check_writable(output, _real(output), sources)
@@ -169,9 +161,7 @@ class Guard:
             found = digest(real)
             if found is None or found in ours:
                 continue
-            if inherited and not ours:
-                self._inherited.add(real)
-            elif force or not real.stat().st_size:
+            if force or not real.stat().st_size:
                 self._given_up[real] = found
             else:
                 raise ValueError(
@@ -191,8 +181,6 @@ class Guard:
             partials = {output: _stage(stack, _real(output), files[output]) for output in files}
             for output, partial in partials.items():
                 real = _real(output)
-                if real in self._inherited and digest(real) != digest(partial) and (kept := set_aside(real)):
-                    warn(f"{output} may hold changes of yours, so it is kept as {kept.name}.")
                 stem = real.with_suffix("")
                 if stem not in new_stems and _replace(real, partial, self._given_up.get(real)):
                     saved[output] = output
