@@ -200,9 +200,9 @@ def test_the_board_records_who_took_validation_labels(xll_run):
         benchmark(field, baselines=xll_run.folder, validation=each) for each in (True, False)
     )
     assert offered.leaderboard.validation[list(field)].tolist() == [False, True]
-    assert {"plain", "gp"} <= set(offered.track(validation=False).leaderboard.index)
-    assert "peeking" not in offered.track(validation=False).leaderboard.index
-    assert "peeking" in withheld.track(validation=False).leaderboard.index
+    assert {"plain", "gp"} <= set(offered.only(validation=False).leaderboard.index)
+    assert "peeking" not in offered.only(validation=False).leaderboard.index
+    assert "peeking" in withheld.only(validation=False).leaderboard.index
 
 
 @pytest.mark.parametrize(

@@ -224,4 +224,6 @@ def test_better_means_are_noted_whatever_the_error_bars():
     rows = found.splits.set_index(["model", "seed"])
     assert (rows.log_likelihood["sure"] < rows.judge_log_likelihood["sure"]).all()
     assert_allclose(rows.means_worth["sure"], rows.means_worth["truth"])
-    assert "under 12.7 times its gap_se" in found.protocol
+    board = found.leaderboard  # two splits of one data set: Student's t has one degree of freedom
+    assert_allclose(board.margin, 12.706 * board.gap_se, rtol=1e-4)
+    assert board.margin_across.isna().all() and "margin_across" in found.protocol

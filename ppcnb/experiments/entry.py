@@ -6,7 +6,7 @@
 __all__ = ['FITTED_BASELINES', 'TOY_DIMS', 'tal_gains', 'split_scores', 'run_scores', 'Baselines', 'load_baselines',
            'split_tasks', 'leaderboard', 'benchmark']
 
-# %% ../../nbs/5_experiments/512_benchmark.ipynb #98631a9e
+# %% ../../nbs/5_experiments/512_benchmark.ipynb #01dcbda4
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
@@ -20,10 +20,10 @@ from typing import Any
 import pandas as pd
 
 from ..data.datasets import Dataset
-from .board import CONTROLS, KEYS, SCORES, SPLIT, Benchmark, by_split
+from .board import CONTROLS, KEYS, SCORES, Benchmark, by_split
 from .protocol import load_results, shipped_jury
 from .studies import READING, counts, load_datasets, names, run_in_folder
-from .summaries import among, complete
+from .summaries import SPLIT, among, complete
 from .tal_study import ORACLE, PARTS, tal_tasks
 from .toy_study import REFERENCE_VARIANT, toy_entry
 from .tracks import SEEDS, TRACKS, GivenSplits, on_track, seeds_of
