@@ -26,7 +26,7 @@ lab: .venv/.dev
 	$(BIN)/jupyter lab nbs
 
 export: .venv/.dev
-	find ppcnb -name '*.py' -delete
+	find ppcnb -name '*.py' ! -name __main__.py -delete
 	$(BIN)/nbdev-export
 	$(BIN)/python tools/readme.py
 

@@ -43,6 +43,8 @@ def test_the_package_is_what_the_notebooks_export(tmp_path):
     shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
     for name in ("pyproject.toml", "settings.ini"):
         shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "ppcnb").mkdir()
+    shutil.copy(ROOT / "ppcnb/__main__.py", tmp_path / "ppcnb")  # the one module that is kept by hand
     subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=tmp_path, check=True)
     exported, kept = sources(tmp_path), sources(ROOT)
     assert sorted(exported) == sorted(kept)

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['scale_option', 'compare', 'score']
 
-# %% ../../nbs/9_internals/916_compare_commands.ipynb #70be062b
+# %% ../../nbs/9_internals/916_compare_commands.ipynb #da00c657
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ppcnb.cli.console import (
+from ppcnb.cli.app import (
     collected_warnings,
     column_options,
     fitting_options,
@@ -26,6 +26,9 @@ from ..models.registry import PAPER_MODELS
 from ..support.checks import warn
 from ..support.guard import Guard
 from ..support.showing import say
+
+if TYPE_CHECKING:
+    from ppcnb.runner.comparing import Source
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #0185b424
 scale_option = click.option(
@@ -43,7 +46,24 @@ def _keywords(dataset: str | None, budget: str, device: str, name: str) -> dict[
     tuned = dataset_settings(name, str(dataset)) if budget != "quick" and dataset in PAPER_DATASETS else {}
     return {"budget": budget, "device": device, **tuned}
 
-# %% ../../nbs/9_internals/916_compare_commands.ipynb #cc1f8fed
+# %% ../../nbs/9_internals/916_compare_commands.ipynb #de5e9c80
+def _announce(source: "Source", seed: int, repeats: int, folds: int | None, budget: str) -> list[str]:
+    split = source.splits[seed]
+    seeds = f"seed {seed}" if repeats == 1 else f"seeds {seed} to {seed + repeats - 1}"
+    sizes = f"{len(split.train):,} training, {len(split.pool):,} validation and {len(split.test):,} test rows"
+    if folds:
+        sizes = f"Every row is tested once, in {folds} folds; the first has {sizes}"
+    notes = [*source.notes, f"{sizes}; {seeds}; {budget} budget."]
+    for note in notes:
+        say(note)
+    if (tested := sum(len(each.test) for each in source.splits.values()) if folds else len(split.test)) < 20:
+        warn(
+            f"{tested} test rows are too few to rank models firmly."
+            + ("" if folds else " --folds 3 tests every row.")
+        )
+    return notes
+
+# %% ../../nbs/9_internals/916_compare_commands.ipynb #021f13de
 @click.command()
 @click.argument("data", default="diabetes")
 @click.option("--y", metavar="COLUMN", help="The response, if DATA is a table.")
@@ -79,35 +99,21 @@ def compare(
     """
     from ppcnb.models.factories import model_factories, sized_models
     from ppcnb.reports.rankings import CompareFolder, ranking_text
-    from ppcnb.runner.comparing import read_source, run_contest
+    from ppcnb.runner.comparing import fit_and_compare, read_source
 
     source = read_source(
         data, y, range(seed, seed + repeats), folds, [*ignore, *filter(None, [id_name])], **reading
     )
-    split = source.splits[seed]
-    field = (
-        model_factories(models) if source.dataset else sized_models(model_factories(models), len(split.train))
-    )
-    names, make = (
-        [each.name for each in field],
-        source.maker(field, partial(_keywords, source.dataset, budget, device)),
-    )
+    factories = model_factories(models)
+    if not source.dataset:
+        factories = sized_models(factories, len(source.splits[seed].train))
+    names = [each.name for each in factories]
+    make = source.maker(factories, partial(_keywords, source.dataset, budget, device))
     folder = out and CompareFolder(out, source, names, [] if source.dataset else [data], force)
-    seeds = f"seed {seed}" if repeats == 1 else f"seeds {seed} to {seed + repeats - 1}"
-    sizes = f"{len(split.train):,} training, {len(split.pool):,} validation and {len(split.test):,} test rows"
-    if folds:
-        sizes = f"Every row is tested once, in {folds} folds; the first has {sizes}"
-    notes = [*source.notes, f"{sizes}; {seeds}; {budget} budget."]
-    for note in notes:
-        say(note)
-    if (tested := sum(len(each.test) for each in source.splits.values()) if folds else len(split.test)) < 20:
-        warn(
-            f"{tested} test rows are too few to rank models firmly."
-            + ("" if folds else " --folds 3 tests every row.")
-        )
-    contest = run_contest(source.splits, names, make, scale, not source.dataset)
+    notes = _announce(source, seed, repeats, folds, budget)
+    compared = fit_and_compare(source.splits, names, make, scale, not source.dataset)
     try:
-        click.echo(ranking_text(contest.comparison, as_json))
+        click.echo(ranking_text(compared.comparison, as_json))
     finally:  # a closed pipe must not cost the files
         if folder:
             settings: dict[str, Any] = {
@@ -118,9 +124,9 @@ def compare(
                 "seeds": list(source.splits),
             }
             settings |= {"folds": folds, "scale": scale, "id": id_name, "ignore": ignore, **reading}
-            page = folder.save(contest, settings, notes + collected_warnings())
+            page = folder.save(compared, settings, notes + collected_warnings())
             say(f"Saved in {out}. Open {page}.")
-    click.get_current_context().exit(1 if contest.failures else 0)
+    click.get_current_context().exit(1 if compared.failures else 0)
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #45943666
 @click.command()

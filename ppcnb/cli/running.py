@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MAX_RANGE', 'parse_names', 'parse_numbers', 'run', 'report']
 
-# %% ../../nbs/9_internals/918_run_commands.ipynb #2507798f
+# %% ../../nbs/9_internals/918_run_commands.ipynb #633a1cc8
 import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .console import column_options, force_option, model_names, reading_options
+from .app import column_options, force_option, model_names, reading_options
 from ..models.registry import BUDGET_NAMES
 from ..support.checks import option
 from ..support.threads import cores

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['model_options', 'measured_options', 'select', 'predict']
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #82bffee2
+# %% ../../nbs/9_internals/917_select_commands.ipynb #1b082d54
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ppcnb.cli.console import (
+from ppcnb.cli.app import (
     column_options,
     fitting_options,
     force_option,

@@ -6,7 +6,7 @@
 __all__ = ['HOW_TO_READ', 'TERMS', 'RANKING_FILES', 'json_text', 'ranking_text', 'ranking_files', 'CompareFolder', 'name_files',
            'read_observed']
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #9f326a88
+# %% ../../nbs/9_internals/914_rankings.ipynb #18972b3f
 import io
 import json
 import os
@@ -22,7 +22,7 @@ import pandas as pd
 
 import ppcnb
 from ..metrics.comparison import Comparison
-from ..runner.comparing import Contest, Source
+from ..runner.comparing import Compared, Source
 from ..runner.folder import csv_bytes, unhashed_names
 from ..support.checks import Floats, as_vector, warn
 from ..support.guard import LEDGER, LOCK, Content, Guard, stored_hashes
@@ -95,7 +95,7 @@ def _earlier_files(out: Path) -> list[Path]:
     files += filter(stored_hashes, _split_files(folders, []))
     return [path for path in files if path.is_file() and path.parent in folders]
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #7c02dc9f
+# %% ../../nbs/9_internals/914_rankings.ipynb #e43b7393
 class CompareFolder:
     """The output folder of `ppcnb compare`. Make it before the fits, so that it can refuse at once."""
 
@@ -109,23 +109,23 @@ class CompareFolder:
         outputs += _split_files(self._folders.values(), models)
         self._guard = Guard([*outputs, *self._earlier], inputs, force)
 
-    def save(self, contest: Contest, settings: Mapping[str, Any], notes: Sequence[str]) -> Path:
+    def save(self, compared: Compared, settings: Mapping[str, Any], notes: Sequence[str]) -> Path:
         """Writes this run in place of any earlier one, and returns the path of its page."""
         files: dict[Path, Content] = {}
         for seed, folder in self._folders.items():
             np.save(observed := io.BytesIO(), self._source.splits[seed].test.y)
             files[folder / "observed.npy"] = observed.getvalue()
-            files[folder / "table.csv"] = csv_bytes(contest.by_split[seed].table.reset_index())
-            files |= {folder / f"{name}.npz": p.save for name, p in contest.predictions[seed].items()}
+            files[folder / "table.csv"] = csv_bytes(compared.by_split[seed].table.reset_index())
+            files |= {folder / f"{name}.npz": p.save for name, p in compared.predictions[seed].items()}
         record = {
             "format_version": 1,
             "ppcnb_version": ppcnb.__version__,
             **settings,
-            "failures": contest.failures,
+            "failures": compared.failures,
         }
         files[self._out / "run.json"] = json.dumps(record, indent=2).encode()
         title = f"Predictive correlations on {Path(settings['data']).name}"
-        files |= ranking_files(self._out, contest.comparison, title, notes)
+        files |= ranking_files(self._out, compared.comparison, title, notes)
         saved = self._guard.save(files)
         for path in set(self._earlier) - set(files):
             self._guard.remove(path)
