@@ -18,7 +18,8 @@ from sklearn.linear_model import BayesianRidge
 import ppcnb
 from ppcnb.cli.app import app
 from ppcnb.data.datasets import PAPER_DATASETS
-from ppcnb.experiments import benchmark, leaderboard, load_results, protocol, report, run_study
+from ppcnb.experiments import Benchmark, benchmark, leaderboard, load_results, protocol, report, run_study
+from ppcnb.experiments.entry import load_baselines
 from ppcnb.experiments.tracks import TRACKS, on_track, shift_split
 from ppcnb.models import make_model
 
@@ -227,3 +228,11 @@ def test_better_means_are_noted_whatever_the_error_bars():
     board = found.leaderboard  # two splits of one data set: Student's t has one degree of freedom
     assert_allclose(board.margin, 12.706 * board.gap_se, rtol=1e-4)
     assert board.margin_across.isna().all() and "margin_across" in found.protocol
+
+
+def test_the_protocol_gives_each_measures_own_budget():
+    scores = load_baselines(None, ["xll", "tal"], "random").scores
+    alone = Benchmark(scores["xll"].reset_index(drop=True)).protocol
+    both = Benchmark(pd.concat(scores.values(), ignore_index=True)).protocol
+    assert "standard budget" in alone and "quick" not in alone and "oracle" not in alone
+    assert "standard budget" in both and "the oracle have the quick budget" in both

@@ -124,7 +124,7 @@ def _notes(board: "Benchmark") -> list[str]:
         notes.append(f"These splits have no frozen judge, and count in table alone: {_listed(unjudged)}.")
     return [*filter(None, notes)]
 
-# %% ../../nbs/5_experiments/511_board.ipynb #b02b333b
+# %% ../../nbs/5_experiments/511_board.ipynb #97f447df
 def _protocol(board: "Benchmark") -> Iterator[str]:
     yield f"ppcnb {ppcnb.__version__}."
     if "track" in board.scores:
@@ -137,9 +137,16 @@ def _protocol(board: "Benchmark") -> Iterator[str]:
     if len(rows := board.results):
         yield (
             f"XLL is averaged over the references {', '.join(rows.reference.unique())}. Scores are in "
-            f"nats per point, with batches of 5. The baselines have the "
+            f"nats per point, with batches of 5. For these scores the baselines have the "
             f"{' and '.join(rows.budget.dropna().unique())} budget."
         )
+    if "tal_gain" in board.splits:
+        yield (
+            "For tal_gain each model picks by BatchMIG for ten rounds, and an oracle, a GP with a neural "
+            "kernel network, predicts from its picks. The baselines and the oracle have the quick budget."
+        )
+    if "metacorrelation" in board.splits:
+        yield "On the synthetic task, each baseline is the toy study's longest fit, with 200 draws."
     yield f"{RULE} Seeds: {_listed(pd.concat(board._wide.values()).index)}."
     yield (
         "Standard errors hold these data sets fixed, and on them a gap under its margin (95%) could be "
