@@ -93,7 +93,7 @@ def ranked_table(scores: pd.DataFrame, errors: pd.DataFrame, by: str) -> pd.Data
     table.insert(2, "gap_se", errors[table.index[0]])
     return table
 
-# %% ../../nbs/3_xll/309_compare.ipynb #c3572e26
+# %% ../../nbs/3_xll/309_compare.ipynb #b9dd41e4
 Z_95 = 1.96
 SCORE_NAMES = {"reference": "XLL", "free": "free_gain"}
 
@@ -115,9 +115,9 @@ def _standings(table: pd.DataFrame, score: str) -> list[str]:
         sentences.append(f"If you must choose, take {fallback}: none of those has a better log_likelihood.")
     if behind.any():
         sentences.append(f"It is ahead of {listed(others.index[behind])} by more than 1.96 standard errors.")
-    if len(doubtful := others.index[behind.cummax() & ~behind]):
+    if len(uncertain := others.index[behind.cummax() & ~behind]):
         sentences.append(
-            f"Its lead over {listed(doubtful)} is larger than over {others.index[behind][0]}, "
+            f"Its lead over {listed(uncertain)} is larger than over {others.index[behind][0]}, "
             "but less certain: each gap has its own error."
         )
     return sentences
@@ -268,7 +268,21 @@ def checked_references(
             outsiders[f"the reference {name}"] = source
     return sources, checked_response(y, {**predictions, **outsiders})
 
-# %% ../../nbs/3_xll/309_compare.ipynb #0a4ced35
+# %% ../../nbs/3_xll/309_compare.ipynb #1c0db2bb
+def _paper_columns(
+    matrix: pd.DataFrame, references: list[Reference], models: list[Predictive], y: Floats
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "xll": matrix.mean(),
+            "xllr": mean_ranks(matrix),
+            "xll_gain": matrix.mean() - np.mean([reference.identity_score(y) for reference in references]),
+            "log_likelihood": [marginal_log_likelihood(p, y) for p in models],
+            "rmse": [rmse(p, y) for p in models],
+        }
+    )
+
+# %% ../../nbs/3_xll/309_compare.ipynb #e61aac8a
 @own_threads()
 def compare(
     predictions: Mapping[str, Predictive],
@@ -317,26 +331,18 @@ def compare(
         blocks = np.array([batch_correlations(p, members, name) for name, p in predictions.items()])
     judged = JudgedScore(models, panel, FreeScores(blocks, members), np.argsort(y, kind="stable"), seed)
 
-    scores = pd.DataFrame(
-        {
-            "xll": matrix.mean(),
-            "xllr": mean_ranks(matrix),
-            "xll_gain": matrix.mean() - np.mean([reference.identity_score(y) for reference in panel]),
-            "log_likelihood": [marginal_log_likelihood(p, y) for p in models],
-            "rmse": [rmse(p, y) for p in models],
-            "free_gain": judged.gains(y[None])[0].round(14) + 0,  # no correlations score exactly 0
-            "joint_log_likelihood": [
-                marginals(p).log_densities(own, y, members).mean() for p, own in zip(models, blocks)
-            ],
-        }
-    )
+    scores = _paper_columns(matrix, panel, models, y)
+    scores["free_gain"] = judged.gains(y[None])[0].round(14) + 0  # no correlations score exactly 0
+    scores["joint_log_likelihood"] = [
+        marginals(p).log_densities(own, y, members).mean() for p, own in zip(models, blocks)
+    ]
     found = judged.errors(y) if paper_errors is None else paper_errors
     errors = pd.DataFrame(found[:-1, :-1], scores.index, scores.index)
     table = ranked_table(scores, errors, RANKED_BY[scale])
     gain_errors = pd.Series(found[:-1, -1], scores.index)
     return Comparison(matrix, table, errors, gain_errors, scale, (judge,), len(y) - n_distinct)
 
-# %% ../../nbs/3_xll/309_compare.ipynb #6d207b5e
+# %% ../../nbs/3_xll/309_compare.ipynb #1f74dca9
 def pool_comparisons(results: Iterable[Comparison]) -> Comparison:
     """The mean of comparisons of the same models, by the same score, on several splits of one data set."""
     results = list(results) if isinstance(results, Iterable) else []
@@ -348,7 +354,7 @@ def pool_comparisons(results: Iterable[Comparison]) -> Comparison:
         raise ValueError("The comparisons in results must all have the same models, references and scale.")
     return results[0] if len(results) == 1 else _pooled(results)
 
-
+# %% ../../nbs/3_xll/309_compare.ipynb #4c13f9e8
 def _pooled(results: list[Comparison]) -> Comparison:
     first, count = results[0], len(results)
     models = first.matrix.columns

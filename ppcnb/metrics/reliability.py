@@ -76,6 +76,16 @@ def _bands(simulated: Floats, level: float) -> tuple[Floats, Floats, Floats]:
     reach = np.quantile(worst, level, method="higher") * spread
     return np.tanh(centre - reach), np.tanh(centre), np.tanh(centre + reach)
 
+# %% ../../nbs/3_xll/312_reliability.ipynb #55960b73
+def _tests(found: Floats, weights: Floats, predicted: Floats, level: float) -> pd.DataFrame:
+    """A row for each column of `found`, whose first row is observed and whose other rows are simulated."""
+    tests, total = pd.DataFrame({"observed": found[0]}), np.abs(weights).sum(axis=1)
+    tests["lower"], tests["expected"], tests["upper"] = _bands(found[1:], level)
+    tests["pairs"] = np.append(np.count_nonzero(weights, axis=1), 0)
+    tests["predicted"] = np.append(weights @ predicted / total, 0)
+    tests["error"] = np.append(np.linalg.norm(weights, axis=1) / total, 0)
+    return tests
+
 # %% ../../nbs/3_xll/312_reliability.ipynb #4cff1ef4
 MEANINGS = {
     "fine": "The residuals are correlated as predicted, as far as these data can tell.",
@@ -142,7 +152,7 @@ class Reliability:
 
         return plot_reliability(self.table, self.verdict, ax)
 
-# %% ../../nbs/3_xll/312_reliability.ipynb #5bf31c99
+# %% ../../nbs/3_xll/312_reliability.ipynb #de249264
 def correlation_reliability(
     p: Predictive,
     y: AnyArray,
@@ -178,7 +188,6 @@ def correlation_reliability(
             "p predicts no correlations, so its pairs are arbitrary. Pass a reference to propose better ones."
         )
     weights = np.vstack([groups, *overall.values()])
-    total = np.abs(weights).sum(axis=1)
 
     # Another seed than the caller's, who may well have drawn y from p with theirs.
     responses = np.vstack([y, p.sample(n_simulations, seed + 2**32, noisy=True)])
@@ -191,11 +200,7 @@ def correlation_reliability(
     found = _observed(_normal_scores(errors, scale), pairs, weights)
     found = np.column_stack([found, np.tanh(np.sign(best - 1) * np.sqrt(gains.max(axis=1)))])
 
-    tests = pd.DataFrame({"observed": found[0]}, index=[*range(len(groups)), *overall, "score"])
-    tests["lower"], tests["expected"], tests["upper"] = _bands(found[1:], level)
-    tests["pairs"] = np.append(np.count_nonzero(weights, axis=1), 0)
-    tests["predicted"] = np.append(weights @ claims[0] / total, 0)
-    tests["error"] = np.append(np.linalg.norm(weights, axis=1) / total, 0)
+    tests = _tests(found, weights, claims[0], level).set_axis([*range(len(groups)), *overall, "score"])
     table = tests.iloc[: len(groups)][["pairs", "predicted", "observed", "lower", "upper"]].reset_index(
         drop=True
     )
