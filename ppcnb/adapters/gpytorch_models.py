@@ -201,7 +201,7 @@ def _response_units(model: Any, inputs: Floats) -> tuple[Floats, Floats]:
             shift, variance = transform.untransform(shift, variance, X=torch.tensor(inputs))
     return np.sqrt(as_vector(variance, "the outcome's scale")), as_vector(shift, "the outcome's shift")
 
-# %% ../../nbs/8_inputs/813_gpytorch.ipynb #c175eb3f
+# %% ../../nbs/8_inputs/813_gpytorch.ipynb #28a8159b
 def _own_marginals(model: Any, X: Floats) -> tuple[Floats, Floats]:
     with exactly(), muted("gpytorch|linear_operator|botorch"):
         belief = (model.posterior if hasattr(model, "transform_inputs") else model)(torch.tensor(X))
@@ -212,14 +212,12 @@ def from_gpytorch(
     model: Any, X: AnyArray, copy: Callable[[Any], Any], noise_var: AnyArray = None, likelihood: Any = None
 ) -> Predictive:
     """The joint prediction of a fitted GPyTorch or BoTorch model at X. It works on a `copy` of the model."""
-    if isinstance(_process_of(model), ExactGP) and likelihood not in (
-        None,
-        getattr(model, "likelihood", None),
-    ):
+    held = getattr(model, "likelihood", None)
+    if isinstance(_process_of(model), ExactGP) and likelihood not in (None, held):
         raise ValueError(
             "likelihood is not the one that this exact model holds. Leave it out, or give noise_var."
         )
-    likelihood = getattr(model, "likelihood", None) if likelihood is None else likelihood
+    likelihood = held if likelihood is None else likelihood
     _check_likelihood(likelihood, noise_var)
     model = _in_float64(copy(model))
     process, inputs = _process_of(model), _transformed_inputs(model, X := as_inputs(X, "X"))

@@ -140,9 +140,9 @@ def _check_writable(output: Path, real: Path, inputs: Iterable[Path]) -> None:
             f"Cannot write {output}: {folder.name or folder} is not a folder that you can write to."
         )
 
-# %% ../../nbs/9_internals/905_guard.ipynb #2f2f9222
+# %% ../../nbs/9_internals/905_guard.ipynb #739711b6
 class Guard:
-    """Leave to write some files. Make it before the work, and `save` after it.
+    """Permission to write some files. Make it before the work, and `save` after it.
 
     It refuses an output that is among the `inputs`, cannot be written or, without `force`, is the user's.
     Inputs that are not paths are passed over.

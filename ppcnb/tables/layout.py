@@ -108,7 +108,7 @@ def _is_units(cells: Filled, numeric: set[int]) -> bool:
     known = (KNOWN_UNIT.fullmatch(text) or re.fullmatch(r"\[.*\]|\(\D.*\)", text) for text in texts)
     return all(known) and not _count(cells, numeric)[0] and (not texts or bool(numeric & set(cells)))
 
-# %% ../../nbs/8_inputs/803_layout.ipynb #a19f2685
+# %% ../../nbs/8_inputs/803_layout.ipynb #404927a7
 _STATISTICS: dict[str, list[Any]] = {
     r"(grand |sub-?)?totals?|sum|summe|gesamt|overall|all|Σ": ["sum", "mean"],
     r"mean|average|avg|mittel(wert)?|moyenne|promedio|ø|⌀": ["mean"],
@@ -135,7 +135,7 @@ def _summarises(own: pd.Series, others: pd.DataFrame, statistic: str, leeway: fl
     enough = len(others) >= (2 if statistic == "sum" or len(own) < others.count().astype(bool).sum() else 5)
     return enough and own.any() and bool((gaps <= rounding + 1e-9 * own.abs()).all())
 
-
+# %% ../../nbs/8_inputs/803_layout.ipynb #9b2956a8
 def _summaries(grid: Grid, rows: list[int]) -> set[int]:
     firsts = {row: next(filter(None, map(tidy, grid.rows[row - 1]))) for row in rows}
     labelled = {row: found for row, label in firsts.items() if (found := _LABEL.match(label))}

@@ -106,7 +106,7 @@ def resolve_names(given: Iterable[str | None], tables: Sequence[Table]) -> list[
             found.append(match or name)
     return found
 
-# %% ../../nbs/8_inputs/805_reading.ipynb #61a66186
+# %% ../../nbs/8_inputs/805_reading.ipynb #85ab5eb8
 def _decimal_mark(columns: Collection[Column], separator: str) -> str | None:
     typed = [column for column in columns if any(isinstance(cell, str) for cell in column.cells[:1000])]
     numeric = [column for column in typed if not named_like_id(column.name) and column.kind == "number"]
@@ -116,7 +116,7 @@ def _decimal_mark(columns: Collection[Column], separator: str) -> str | None:
     commas = any("," in "".join(map(str, column.cells)) for column in numeric)
     return None if commas or separator == ";" else "."
 
-
+# %% ../../nbs/8_inputs/805_reading.ipynb #a5a4a371
 def _cell(value: Any) -> Cell:
     if isinstance(value, np.generic):
         value = value.item()
@@ -159,7 +159,7 @@ def _grid(path: str, encoding: str | None, expected: Collection[str]) -> Grid:
     except ValueError as error:
         raise ValueError(f"Cannot read {file}: {str(error).rstrip('.')}.") from None
 
-# %% ../../nbs/8_inputs/805_reading.ipynb #2670d2ba
+# %% ../../nbs/8_inputs/805_reading.ipynb #39d89617
 @dataclass(frozen=True)
 class Reader:
     """`missing` has the words or numbers that stand for an empty cell."""
@@ -179,14 +179,9 @@ class Reader:
 
     def _blanked(self, column: Column) -> Column:
         def key(cell: Cell) -> Hashable:
-            number = read_number(cell)
-            return (
-                tidy(cell).casefold()
-                if not number
-                else number.comma
-                if number.point is None
-                else number.point
-            )
+            if not (number := read_number(cell)):
+                return tidy(cell).casefold()
+            return number.comma if number.point is None else number.point
 
         codes = set(map(key, self.missing))
         return (

@@ -30,10 +30,9 @@ from ..core.predictive import Predictive
 from ..plots.figures import CORRELATION_MAP, colour
 from ..support.checks import Floats
 
-# %% ../../nbs/9_internals/919_display.ipynb #4b5f8923
+# %% ../../nbs/9_internals/919_display.ipynb #a47d882f
 def notebook_style() -> None:
     """Sets matplotlib's defaults for the figures of this book."""
-    import matplotlib.pyplot as plt
     import seaborn as sns
 
     plt.close(plt.figure())  # starts the inline backend, which would otherwise undo what follows
