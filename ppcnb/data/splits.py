@@ -48,7 +48,7 @@ def samples_of(X: Floats) -> Positions:
                 return others
     return settings_of(X)
 
-# %% ../../nbs/0_foundations/005_splits.ipynb #786e492c
+# %% ../../nbs/0_foundations/005_splits.ipynb #f95ca05e
 def shuffled_parts(X: Floats, cuts: Sequence[int], seed: int | np.random.Generator) -> list[Positions]:
     """The rows, shuffled by setting and cut at the first change of setting from each of `cuts` on."""
     settings = samples_of(X)
@@ -56,7 +56,7 @@ def shuffled_parts(X: Floats, cuts: Sequence[int], seed: int | np.random.Generat
     boundaries = np.append(0, np.bincount(places).cumsum())
     return np.split(np.argsort(places, kind="stable"), boundaries[np.searchsorted(boundaries, cuts)])
 
-
+# %% ../../nbs/0_foundations/005_splits.ipynb #638ced82
 def _checked_split(
     X: Floats, y: Floats, train: Positions, validation: Positions, test: Positions, seed: int
 ) -> Split:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EXTRA_BASELINES', 'Matern32', 'Blind', 'ExponentialCovariance', 'FixedKernel', 'fixed_kernel', 'forest']
 
-# %% ../../nbs/1_models/123_controls.ipynb #ce637e9c
+# %% ../../nbs/1_models/123_controls.ipynb #ae971c6a
 import math
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,22 +16,22 @@ from scipy.spatial.distance import cdist, pdist
 from ..core.covariance import Covariance
 from ..core.posterior import condition, condition_through, kernel_predictive
 from ..core.predictive import Predictive
+from .additive import matern32
 from .bgp import EXACT_ROWS, INDUCING_POINTS
 from .registry import setting
 from .regressor import Regressor, Rows
 from ..support.checks import Floats, Positions, as_positive
 
-# %% ../../nbs/1_models/123_controls.ipynb #10c698c8
+# %% ../../nbs/1_models/123_controls.ipynb #04aedcb8
 @dataclass(frozen=True)
 class Matern32:
-    """The kernel variance · (1 + r) exp(−r), where r is √3 distances over the lengthscale."""
+    """The Matérn-3/2 kernel, with one lengthscale for all inputs."""
 
     lengthscale: float
     variance: float
 
     def __call__(self, A: Floats, B: Floats) -> Floats:
-        r = cdist(A, B) * (math.sqrt(3) / self.lengthscale)
-        return self.variance * (1 + r) * np.exp(-r)
+        return self.variance * matern32(cdist(A, B) / self.lengthscale)
 
     def diagonal(self, X: Floats) -> Floats:
         return np.full(len(X), self.variance)

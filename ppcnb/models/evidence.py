@@ -164,11 +164,11 @@ def _loss_and_gradient(prior: Prior, data: Rows) -> Callable[[Floats], tuple[flo
 
     return evaluate
 
-# %% ../../nbs/1_models/101_evidence.ipynb #ddbde6a9
+# %% ../../nbs/1_models/101_evidence.ipynb #ea681a9f
 def maximise_evidence(
     prior: Prior, data: Rows, steps: int, label: str, progress: bool | None = None, tolerance: float = 1e-9
 ) -> dict[str, Any]:
-    """Climbs until a step gains under `tolerance` nats a row, in place, and returns diagnostics."""
+    """Trains `prior` until a step gains under `tolerance` nats a row, and returns diagnostics."""
     start = parameters_to_vector(prior.parameters()).detach().cpu().numpy()
     with progress_bar(steps, label, progress) as bar:
         result = minimize(

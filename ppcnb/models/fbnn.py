@@ -6,7 +6,7 @@
 __all__ = ['JITTER_SHARE', 'NATURAL_RATE', 'FourierNetwork', 'moved_points', 'gaussian_divergence', 'functional_loss',
            'NaturalStep', 'FBNN']
 
-# %% ../../nbs/1_models/113_fbnn.ipynb #f0a530b2
+# %% ../../nbs/1_models/113_fbnn.ipynb #fb5b9b9e
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ from torch.optim import Optimizer
 from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive
 from .evidence import RBFPrior, without_copies
-from .gp import scouted_prior
+from .gp import multistart_prior
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
-from .training import Plan, TorchRegressor, gaussian_score, train
+from .training import TorchRegressor, gaussian_score, train
 from ..support.checks import as_count, as_positive
 
 # %% ../../nbs/1_models/113_fbnn.ipynb #07e908fa
@@ -125,7 +125,7 @@ class NaturalStep(Optimizer):
         root.copy_(torch.linalg.cholesky(precision))
         mean.sub_(torch.cholesky_solve(mean.grad[:, None], root)[:, 0], alpha=rate)
 
-# %% ../../nbs/1_models/113_fbnn.ipynb #9a6a996e
+# %% ../../nbs/1_models/113_fbnn.ipynb #92fcaf09
 NATURAL_RATE = 0.3
 
 
@@ -149,7 +149,7 @@ class FBNN(TorchRegressor):
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         data = without_copies(data) if self.noise_var is None else data
         if not warm:
-            self._prior, _ = scouted_prior(data, self._known_noise, self._generator, self.name)
+            self._prior, _ = multistart_prior(data, self._known_noise, self._generator, self.name)
             self._network = FourierNetwork(self._prior, self.width, self._generator)
             share = min(1.0, self.batch_size / len(data.y))
             self._network.regress(data, self._prior.noise().item() / share)
@@ -163,7 +163,7 @@ class FBNN(TorchRegressor):
         def gradient(rows: Tensor) -> Tensor:
             nonlocal taken
             taken += 1
-            batch = Rows(data.X[rows[0]], data.y[rows[0]])
+            batch = data.take(rows[0])
             extra = moved_points(data.X, self.extra_points, prior.lengthscales, self._generator)
             loss = functional_loss(network, prior, batch, extra) + prior.penalty() / len(data.y)
             loss.backward()
@@ -180,15 +180,7 @@ class FBNN(TorchRegressor):
 
         adam = torch.optim.Adam([*prior.parameters(), network.frequencies], self.learning_rate)
         optimisers = [NaturalStep(network, NATURAL_RATE), adam]
-        plan = Plan(
-            label=self.name,
-            steps=steps,
-            n_rows=len(data.y),
-            batch_size=self.batch_size,
-            generator=self._generator,
-            checks=10,
-            progress=self.progress,
-        )
+        plan = self._plan_for(data, steps, self.batch_size, checks=10)
         return train(gradient, optimisers, plan, None if validation is None else score)
 
     def _predict(self, X: Tensor) -> Predictive:

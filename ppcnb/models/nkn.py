@@ -102,7 +102,7 @@ class NetworkPrior(Prior):
         moved = parameters_to_vector(self.kernel.parameters()) - self.start
         return super().penalty() + 0.5 * (moved / SPREAD).square().sum()
 
-# %% ../../nbs/1_models/114_nkn.ipynb #1d0caeda
+# %% ../../nbs/1_models/114_nkn.ipynb #6d0841b7
 def learn_from_batches(prior: Prior, data: Rows, plan: Plan, learning_rate: float) -> dict[str, Any]:
     """Trains `prior` in place on the evidence of batches, and returns diagnostics."""
 
@@ -111,7 +111,7 @@ def learn_from_batches(prior: Prior, data: Rows, plan: Plan, learning_rate: floa
         distances = (data.X - data.X[rows[0, 0]]).square().sum(dim=1)
         distances[rows[0, : size // 2]] = -1
         batch = distances.topk(size, largest=False).indices
-        loss = prior.penalty() / len(data.y) - log_evidence(prior, Rows(data.X[batch], data.y[batch])) / size
+        loss = prior.penalty() / len(data.y) - log_evidence(prior, data.take(batch)) / size
         loss.backward()
         return loss
 
@@ -146,7 +146,7 @@ def _read_state(state: Mapping[str, Any], device: str) -> tuple[Scaling, Network
         raise ValueError(f"state is incomplete or damaged ({error}). Pretrain again.") from None
     return scaling, prior
 
-# %% ../../nbs/1_models/114_nkn.ipynb #e4657ea2
+# %% ../../nbs/1_models/114_nkn.ipynb #a0ff98e0
 @dataclass(kw_only=True, eq=False)
 class NKN(TorchRegressor):
     """A Gaussian process with a neural kernel network.
@@ -190,11 +190,8 @@ class NKN(TorchRegressor):
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         report = {"steps": 0} if self.pretrained else self._learn(without_copies(data), warm)
-        kernel, noise, exact = (
-            self._prior.kernel,
-            self._prior.noise().item(),
-            len(data.y) <= self.max_exact_rows,
-        )
+        kernel, noise = self._prior.kernel, self._prior.noise().item()
+        exact = len(data.y) <= self.max_exact_rows
         if exact:
             self._posterior = exact_posterior(kernel, noise, data)
         else:
@@ -209,14 +206,7 @@ class NKN(TorchRegressor):
         steps = max(1, self.steps // 4) if warm else self.steps
         if len(data.y) <= 2 * self.batch_size:
             return maximise_evidence(self._prior, data, steps, self.name, self.progress, tolerance=2e-5)
-        plan = Plan(
-            label=self.name,
-            steps=steps,
-            n_rows=len(data.y),
-            batch_size=self.batch_size,
-            generator=self._generator,
-            progress=self.progress,
-        )
+        plan = self._plan_for(data, steps, self.batch_size)
         return learn_from_batches(self._prior, data, plan, self.learning_rate)
 
     def _predict(self, X: Tensor) -> Predictive:

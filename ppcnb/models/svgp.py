@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['inducing_points', 'summarise', 'sparse_posterior', 'best_bound', 'VariationalGP', 'learn_sparse', 'SVGP']
 
-# %% ../../nbs/1_models/103_svgp.ipynb #d4b2a58d
+# %% ../../nbs/1_models/103_svgp.ipynb #2f77e31b
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ from ppcnb.models.evidence import (
     maximise_evidence,
     without_copies,
 )
-from .gp import scouted_prior
+from .gp import multistart_prior
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
 from .training import Checkpoint, Plan, TorchRegressor, gaussian_score, train
@@ -119,7 +119,7 @@ class VariationalGP(gpytorch.models.ApproximateGP):
         with gpytorch.settings.fast_computations(False, False, False):
             return n_rows * expected.mean() - self.variational_strategy.kl_divergence()
 
-# %% ../../nbs/1_models/103_svgp.ipynb #daec6baf
+# %% ../../nbs/1_models/103_svgp.ipynb #37df22ef
 def learn_sparse(
     prior: Prior, points: Tensor, data: Rows, validation: Rows | None, plan: Plan, learning_rate: float
 ) -> tuple[Tensor, dict[str, Any]]:
@@ -128,7 +128,7 @@ def learn_sparse(
     moving = model.variational_strategy.inducing_points
 
     def gradient(rows: Tensor) -> Tensor:
-        loss = (prior.penalty() - model.bound(Rows(data.X[rows[0]], data.y[rows[0]]), n)) / n
+        loss = (prior.penalty() - model.bound(data.take(rows[0]), n)) / n
         loss.backward()
         return loss
 
@@ -151,7 +151,7 @@ def learn_sparse(
     best.restore()
     return moving.detach(), report | {"kept_start": best.step == 0}
 
-# %% ../../nbs/1_models/103_svgp.ipynb #9e4690cf
+# %% ../../nbs/1_models/103_svgp.ipynb #a8074437
 @dataclass(kw_only=True, eq=False)
 class SVGP(TorchRegressor):
     """A sparse variational Gaussian process with an ARD RBF kernel.
@@ -169,21 +169,14 @@ class SVGP(TorchRegressor):
 
     def _fit(self, data: Rows, validation: Rows | None, warm: bool) -> dict[str, Any]:
         if not warm:
-            self._prior, _ = scouted_prior(data, self._known_noise, self._generator, self.name)
+            self._prior, _ = multistart_prior(data, self._known_noise, self._generator, self.name)
         self._prior.known_noise = self._known_noise
         points, distinct = inducing_points(data.X, self.n_inducing, self._generator), without_copies(data)
         if len(distinct.y) <= self.n_inducing:
             report = maximise_evidence(self._prior, distinct, self.steps, self.name, self.progress)
         else:
-            plan = Plan(
-                label=self.name,
-                steps=max(1, self.steps // 4) if warm else self.steps,
-                n_rows=len(distinct.y),
-                batch_size=self.batch_size,
-                generator=self._generator,
-                checks=10,
-                progress=self.progress,
-            )
+            steps = max(1, self.steps // 4) if warm else self.steps
+            plan = self._plan_for(distinct, steps, self.batch_size, checks=10)
             points, report = learn_sparse(self._prior, points, distinct, validation, plan, self.learning_rate)
         self._posterior = sparse_posterior(self._prior.kernel, self._prior.noise().item(), points, data)
         return report | {"n_inducing": len(points)} | self._prior.summary(self._scaling.y_scale)
