@@ -14,7 +14,7 @@ from .metrics.comparison import compare as compare
 from .metrics.cross_normalised import xll as xll
 from .metrics.oracle_agreement import metacorrelation as metacorrelation
 from .core.predictive import Predictive as Predictive
-from .planning.plans import Plan as Plan
+from .planning.campaign import Plan as Plan
 from .support.checks import PPCWarning as PPCWarning
 from .tables.reading import read_table as read_table
 from .tal.selection import select as select

@@ -16,6 +16,7 @@ from pandas.testing import assert_frame_equal
 
 import ppcnb
 from ppcnb.planning.sheet import read
+from ppcnb.planning.sources import ColumnOptions, Tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 RUNS = pd.DataFrame(
@@ -343,7 +344,7 @@ def test_no_result_is_lost_and_names_change_no_pick(tmp_path_factory, rows, word
 
 def test_a_control_at_zero_has_a_place_on_the_logarithmic_scale():
     runs = pd.DataFrame({"dose": [0, 0.001, 0.1, 10, 1000], "y": [1, 2, 5, 3, 1]})
-    assert read(runs, "y", log="dose").inputs[0].log_shift == 0.0001
+    assert read(Tables(runs), "y", ColumnOptions(log="dose")).inputs[0].log_shift == 0.0001
 
 
 def test_a_sheet_without_runs_needs_candidates(tmp_path):

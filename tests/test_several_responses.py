@@ -51,7 +51,7 @@ def test_units_and_signs_change_no_pick():
 def test_a_run_may_lack_a_result_and_options_name_their_response():
     runs = RUNS.assign(cost=[np.nan, *RUNS.cost[1:]], error=0.1)
     made = both(runs, log="cost", bounds={"crop": (0, 98)}, sd={"cost": "error"})
-    assert [len(each.X) for each in made.belief.surrogates.values()] == [10, 9]
+    assert [len(each.X) for each in made.fitted.surrogates.values()] == [10, 9]
     assert made.picks.crop_upper_95.max() <= 98
     with pytest.raises(ValueError, match="must name its response"):
         both(bounds=(0, 100))

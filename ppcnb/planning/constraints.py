@@ -152,7 +152,7 @@ def _relation(
     sign = sign.translate(str.maketrans("<>", "><")) if scale < 0 else sign
     return Constraint(text, {name: w / scale for name, w in weights.items()}, sign, constant / scale)
 
-# %% ../../nbs/7_planner/704_constraints.ipynb #1013034f
+# %% ../../nbs/7_planner/704_constraints.ipynb #f0a3f540
 def _sign(token: re.Match[str]) -> str:
     if (sign := _SPELLINGS.get(token[0], token[0])) not in SIGNS:
         raise SyntaxError
@@ -167,7 +167,7 @@ def _level_test(text: str, name: str, tokens: Tokens, levels: Sequence[Any]) -> 
         raise ValueError(f"{name!r} has no level {typed!r}. Its levels are {', '.join(known[:20])}.")
     return Constraint(text, {name: 1}, _sign(tokens[1]), level)
 
-
+# %% ../../nbs/7_planner/704_constraints.ipynb #af0e0571
 def parse_requirement(
     text: str,
     names: Sequence[str],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_PICKS', 'Goal', 'SHORTLIST', 'REACHES', 'BACKGROUND', 'read_goal', 'Size', 'Picks', 'pick']
 
-# %% ../../nbs/7_planner/714_pick.ipynb #06540cc4
+# %% ../../nbs/7_planner/714_pick.ipynb #ae493bf2
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from ..models.functions import MOST_EXACT_POINTS
-from .belief import CAUTION, Belief
 from .candidates import Candidates, open_candidates, settings_in_space, space_table
+from .fitting import CAUTION, Fitted
 from .learning import Chooser, Cover, Learn, sample_of, targets_of
 from .runs import by_response
 from .search import Search, read_aim
@@ -27,11 +27,15 @@ from ..support.showing import listed
 from ..tables.inputs import encode
 from ..tal.batch import Batch
 
-# %% ../../nbs/7_planner/714_pick.ipynb #2b5c11b6
+# %% ../../nbs/7_planner/714_pick.ipynb #9570302f
 def read_goal(
     sheet: Sheet, goal: Any = "learn", tolerance: Any = None, strategy: str = "improvement", seed: int = 0
 ) -> Learn | Search:
-    """The options are those of `plan`. A list has a goal for each response, and a pair is a range."""
+    """`goal` is "learn", an aim such as "max" or (low, high), or a list with an aim for each response.
+
+    To learn, `tolerance` says how closely the targets must be known, and `seed` samples them from a large
+    pool. To search, `strategy` is "improvement" or "thompson".
+    """
     is_several = (
         isinstance(goal, list) or isinstance(goal, tuple) and any(each in ("max", "min") for each in goal)
     )
@@ -58,7 +62,7 @@ def read_goal(
     aims = {name: read_aim(each, sheet.responses[name]) for name, each in zip(sheet.y, goals)}
     return Search(aims, sheet.responses, sheet.could_win, strategy)
 
-# %% ../../nbs/7_planner/714_pick.ipynb #4c21bc3c
+# %% ../../nbs/7_planner/714_pick.ipynb #a30a18a1
 DEFAULT_PICKS = 5
 
 
@@ -87,7 +91,7 @@ class Size:
                     f"The spending limit is {self.max_cost:g}, but the cheapest candidate costs {cheapest:g}."
                 )
 
-
+# %% ../../nbs/7_planner/714_pick.ipynb #c146d73c
 def _fill(choose: Chooser, candidates: Candidates, n_pending: int, size: Size) -> Positions:
     count, picks = len(candidates), np.zeros(0, np.intp)
     costs = np.ones(count) if candidates.costs is None else candidates.costs
@@ -101,24 +105,26 @@ def _fill(choose: Chooser, candidates: Candidates, n_pending: int, size: Size) -
             picks = np.append(picks, choose(batch))
     return picks
 
-# %% ../../nbs/7_planner/714_pick.ipynb #d5c186e0
+# %% ../../nbs/7_planner/714_pick.ipynb #0b72bc21
 Goal: TypeAlias = Learn | Search | Cover
 SHORTLIST = 20_000
-REACHES = (0.3, 0.15, 0.07, 0.03, 0.01, 0.003)
-BACKGROUND = MOST_EXACT_POINTS + 100  # enough that Thompson sampling draws the same functions each time
 
 
-def _promise(X: Floats, belief: Belief, goal: Goal) -> Floats:
-    gains = np.concatenate([goal.gains(belief, rows) for rows in in_blocks(X)])
-    return belief.chance(X, CAUTION) * gains  # caution is relative to the safest of all the rows
+def _acquisition(X: Floats, fitted: Fitted, goal: Goal) -> Floats:
+    gains = np.concatenate([goal.gains(fitted, rows) for rows in in_blocks(X)])
+    return fitted.chance(X, CAUTION) * gains  # caution is relative to the safest of all the rows
 
 
-def _shortlist(candidates: Candidates, belief: Belief, goal: Goal, q: int, seed: int) -> Candidates:
-    promise = _promise(candidates.X, belief, goal) * candidates.preferred
+def _shortlist(candidates: Candidates, fitted: Fitted, goal: Goal, q: int, seed: int) -> Candidates:
+    scores = _acquisition(candidates.X, fitted, goal) * candidates.preferred
     costs = np.ones(len(candidates)) if candidates.costs is None else candidates.costs
-    best = np.argsort(-promise / costs, kind="stable")[: SHORTLIST // 4 * promise.any()]
+    best = np.argsort(-scores / costs, kind="stable")[: SHORTLIST // 4 * scores.any()]
     sample = sample_of(len(candidates), max(SHORTLIST - len(best), q), seed)
     return candidates.take(np.unique(np.concatenate([best, np.argsort(costs)[:100], sample])))
+
+# %% ../../nbs/7_planner/714_pick.ipynb #24479972
+REACHES = (0.3, 0.15, 0.07, 0.03, 0.01, 0.003)
+BACKGROUND = MOST_EXACT_POINTS + 100  # enough that Thompson sampling draws the same functions each time
 
 
 def _with_neighbours(
@@ -138,7 +144,7 @@ def _with_neighbours(
     table = space_table([], pd.concat([kept, near]).drop_duplicates(), table.decimal)
     return open_candidates(table, encode(table, sheet.inputs), sheet.runs, candidates.replicates)
 
-# %% ../../nbs/7_planner/714_pick.ipynb #3f70c3be
+# %% ../../nbs/7_planner/714_pick.ipynb #6190d306
 @dataclass(frozen=True, eq=False)
 class Picks:
     """The `chosen` candidates, in order, and the `goal` that chose them."""
@@ -148,26 +154,26 @@ class Picks:
     notes: Sequence[str]
 
 
-def pick(sheet: Sheet, belief: Belief, goal: Goal, size: Size = Size(), seed: int = 0) -> Picks:  # noqa: B008
-    """The next batch. The sheet must have candidates."""
+def pick(sheet: Sheet, fitted: Fitted, goal: Goal, size: Size = Size(), seed: int = 0) -> Picks:  # noqa: B008
+    """The batch of this `size` that best serves the `goal`, from the sheet's candidates."""
     candidates, pending, notes = sheet.candidates, sheet.runs.having("pending"), []
     assert candidates is not None
-    if not set(sheet.y) & set(belief.surrogates):
+    if not fitted.models_any(sheet.y):
         goal = Cover(sheet.inputs, sheet.runs.having("done", "failed"), sheet.targets)
     elif isinstance(goal, Search):
-        chance = belief.chance(sheet.runs.X)  # a run that was within the limits by luck sets no bar
+        chance = fitted.chance(sheet.runs.X)  # a run that met the limits by luck is not the one to beat
         goal = replace(goal, could_win=goal.could_win & (chance > chance.max() / 2))
     if len(candidates) > SHORTLIST:
-        candidates = _shortlist(candidates, belief, goal, size.q or 0, seed)
+        candidates = _shortlist(candidates, fitted, goal, size.q or 0, seed)
         notes.append(f"The pool is large, so the picks come from a shortlist of {len(candidates):,}.")
 
     def choose(among: Candidates) -> Positions:
-        return _fill(goal.chooser(belief, np.vstack([among.X, pending]), seed), among, len(pending), size)
+        return _fill(goal.chooser(fitted, np.vstack([among.X, pending]), seed), among, len(pending), size)
 
     places = choose(candidates)
     if sheet.space and not sheet.space.is_listed and not isinstance(goal, Cover):
         done, rng = sheet.runs.having("done"), np.random.default_rng(seed)
-        promising = done[np.argsort(-_promise(done, belief, goal), kind="stable")[:3]]
+        promising = done[np.argsort(-_acquisition(done, fitted, goal), kind="stable")[:3]]
         is_thompson = isinstance(goal, Search) and goal.strategy == "thompson"
         for reach in REACHES:
             may_jump = is_thompson or len(places) > 1 and reach > 0.1

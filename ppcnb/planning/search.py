@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OPTIMISM', 'read_aim', 'Search']
 
-# %% ../../nbs/7_planner/713_search.ipynb #1015f698
+# %% ../../nbs/7_planner/713_search.ipynb #2a80735c
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.predictive import Predictive
-from .belief import CAUTION, Belief
+from .fitting import CAUTION, Fitted
 from .learning import Chooser
 from .runs import Response, read_range
 from .surrogates import Surrogate
@@ -25,12 +25,9 @@ from ..tables.inputs import Input
 from ..tal.hypervolume import Front, expected_gains, non_dominated
 from ..tal.improvement import Aim, thompson
 
-# %% ../../nbs/7_planner/713_search.ipynb #5d221ba9
-OPTIMISM = 1.5
-
-
+# %% ../../nbs/7_planner/713_search.ipynb #c8294a13
 def read_aim(goal: Any, response: Response) -> Aim:
-    """ "max", "min", a number, or a range as a pair or as "low..high", in the response's own units."""
+    """`goal` is "max", "min", a number, or a range as a pair or "low..high", in the response's units."""
     if isinstance(goal, str) and goal in ("max", "min"):
         return Aim(1, response.bounds[1]) if goal == "max" else Aim(-1, -response.bounds[0])
     ends = goal.split("..") if isinstance(goal, str) else as_list(goal)
@@ -43,7 +40,7 @@ def read_aim(goal: Any, response: Response) -> Aim:
         raise ValueError(f"With {option('log')}, the response is above 0. Use {option('goal', 'min')}.")
     return Aim(window=(low, high))
 
-
+# %% ../../nbs/7_planner/713_search.ipynb #9b27d420
 def _aim_words(aim: Aim, source: Input) -> str:
     if not aim.window:
         return f"find the {'largest' if aim.sign > 0 else 'smallest'} {source.name}"
@@ -60,7 +57,10 @@ def _in_standard_units(aim: Aim, model: Surrogate) -> Aim:
         return Aim(window=tuple(model.to_standard(aim.window).clip(-1e3, 1e3)))
     return Aim(aim.sign, aim.sign * float(model.to_standard([aim.sign * aim.ceiling])[0]))
 
-# %% ../../nbs/7_planner/713_search.ipynb #15be4433
+# %% ../../nbs/7_planner/713_search.ipynb #711d9a1a
+OPTIMISM = 1.5
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
     """To meet an aim for each of some `responses`. Only the runs that `could_win` are to be beaten."""
@@ -76,7 +76,7 @@ class Search:
 
     @property
     def merits(self) -> Floats:
-        """(runs, aims)"""
+        """Each run's merit in each aim, shaped (runs, aims)."""
         return np.column_stack([aim.merit(self.responses[name].values) for name, aim in self.aims.items()])
 
     @property
@@ -84,12 +84,12 @@ class Search:
         """Marks the runs that could win, and that no other beats."""
         return non_dominated(np.where(self.could_win[:, None], self.merits, np.nan))
 
-    def modelled(self, belief: Belief) -> "Search":
+    def modelled(self, fitted: Fitted) -> "Search":
         """Without the aims whose responses have no model yet."""
-        return replace(self, aims={name: aim for name, aim in self.aims.items() if name in belief.surrogates})
+        return replace(self, aims={name: aim for name, aim in self.aims.items() if name in fitted.surrogates})
 
-    def _predict(self, belief: Belief, X: Floats) -> tuple[list[Predictive], Front]:
-        models = {name: belief.surrogates[name] for name in self.modelled(belief).aims}
+    def _predict(self, fitted: Fitted, X: Floats) -> tuple[list[Predictive], Front]:
+        models = {name: fitted.surrogates[name] for name in self.modelled(fitted).aims}
         aims = [_in_standard_units(self.aims[name], model) for name, model in models.items()]
         results = np.column_stack(
             [model.to_standard(self.responses[name].values) for name, model in models.items()]
@@ -97,18 +97,18 @@ class Search:
         front = Front.of(aims, results, self.could_win & (self.strategy != "mean"))
         return [model.predict(X) for model in models.values()], front
 
-    def gains(self, belief: Belief, X: Floats) -> Floats:
-        """What a run at each row is expected to gain, if it counts."""
-        ps, front = self._predict(belief, X)
+    def gains(self, fitted: Fitted, X: Floats) -> Floats:
+        """What a run at each row is expected to gain, if it succeeds and meets its limits."""
+        ps, front = self._predict(fitted, X)
         return front.gain(np.array([p.mean for p in ps]), np.array([p.std for p in ps]))
 
-    def chooser(self, belief: Belief, X: Floats, seed: int) -> Chooser:
+    def chooser(self, fitted: Fitted, X: Floats, seed: int) -> Chooser:
         """A function that fills a batch with rows of X."""
-        chance = belief.chance(X, CAUTION)
+        chance = fitted.chance(X, CAUTION)
         if self.strategy == "mean":
-            promise = chance * self.gains(belief, X)
-            return lambda batch: batch.fill(itertools.repeat(promise[batch.pool] * batch.costs))
-        ps, front = self._predict(belief, X)
+            scores = chance * self.gains(fitted, X)
+            return lambda batch: batch.fill(itertools.repeat(scores[batch.pool] * batch.costs))
+        ps, front = self._predict(fitted, X)
         if self.strategy == "improvement":
             return lambda batch: batch.fill(expected_gains(ps, batch, front, chance, OPTIMISM), chance)
         (p,), (aim,) = ps, front.aims

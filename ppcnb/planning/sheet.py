@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Sheet', 'read']
 
-# %% ../../nbs/7_planner/709_read.ipynb #16e8943c
+# %% ../../nbs/7_planner/709_read.ipynb #fb3d3819
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.splits import settings_of
 from ppcnb.planning.candidates import (
@@ -31,7 +32,15 @@ from ppcnb.planning.runs import (
     read_response,
     read_runs,
 )
-from .sources import Sources, declare, needs_candidates, with_descriptors
+from ppcnb.planning.sources import (
+    ColumnOptions,
+    Sources,
+    Tables,
+    declare,
+    needs_candidates,
+    open_tables,
+    with_descriptors,
+)
 from .spaces import Space, make_space
 from ..support.checks import Floats, as_list, option, warn
 from ..tables.cells import match_name
@@ -42,7 +51,7 @@ from ..tables.layout import list_rows
 from ..tables.reading import Reader, Table, column_names, resolve_names
 from ..tables.results import our_columns, predicting, states
 
-# %% ../../nbs/7_planner/709_read.ipynb #04d0abe5
+# %% ../../nbs/7_planner/709_read.ipynb #a9898bae
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """A campaign as it was understood. Settings have a column for each of the `inputs`.
@@ -79,6 +88,19 @@ class Sheet:
             ]
         )
 
+    @property
+    def columns(self) -> pd.DataFrame:
+        """Each column's role, kind and unit."""
+        sources = [*self.inputs, *(response.source for response in self.responses.values())]
+        kinds = {each.name: (each.kind, each.unit, " | ".join(each.categories)) for each in sources}
+        roles = {
+            each.name: "input" if each.constant is None else "none: it never varies" for each in self.inputs
+        }
+        rows = [
+            (name, role, *kinds.get(name, ("", "", ""))) for name, role in (roles | dict(self.roles)).items()
+        ]
+        return pd.DataFrame(rows, columns=["column", "role", "kind", "unit", "levels"])
+
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
@@ -99,20 +121,46 @@ class Sheet:
         ]
         return ", ".join(varied[:12] + ["…"] * (len(varied) > 12))
 
-# %% ../../nbs/7_planner/709_read.ipynb #c5380f4f
+# %% ../../nbs/7_planner/709_read.ipynb #72bff065
 def _space(sources: Sources, declared: Declared, rules: Requirements) -> Space:
     own = dict(zip(declared.levels, (factor.name for factor in sources.factors)))  # as the space spells them
     exact = [replace(c, weights={own[name]: w for name, w in c.weights.items()}) for c in rules.exact]
     return make_space(sources.factors, [own[name] for name in declared.log if name in own], exact)
 
+# %% ../../nbs/7_planner/709_read.ipynb #86f34c22
+def _with_runs(
+    given: Tables, sources: Sources, y: Sequence[str], options: ColumnOptions, rules: Requirements, seed: int
+) -> tuple[Sheet, Table | None, dict[str, str]]:
+    """A sheet with no candidates yet, the table that offers them, and why some columns are no inputs."""
+    names, offered, reader = list(dict.fromkeys([*y, *rules.limits])), sources.offered, given.reader
+    sd, bounds = by_response(options.sd, "sd", y, names), by_response(options.bounds, "bounds", y, names)
+    described = dict(zip(sources.columns(list(given.descriptors)), given.descriptors.values()))
+    declared, roles = declare(sources, y, names, replace(options, text=[*as_list(options.text), *described]))
 
-def _candidates(pool: Table, X: Floats, runs: Runs, y: str, **options: Any) -> Candidates:
-    has_result = states(pool, y) == "done"
-    if has_result.all():
-        warn(f"{pool.file} has a {y!r} in every row. Those values are not used.")
-    return open_candidates(pool, X, runs, has_result=has_result & ~has_result.all(), **options)
+    tables, all_states = zip(*sources.with_states(y, names))
+    space = _space(sources, declared, rules) if sources.factors else None
+    if space:
+        offered = space_table(space.factors, space.sample([seed, sum(map(len, tables))]), reader.decimal)
+    in_use = [table.take(state != LEFT_OUT) for table, state in zip(tables, all_states)]
+    if offered is None and not any(in_use):
+        raise ValueError(
+            f"{tables[0].file} has no runs. For a first design, give {option('pool')} or {option('space')}."
+        )
+    inputs, reasons = learn_inputs(sources.input_names(), [*filter(None, in_use)], offered, declared)
+    inputs, descriptors, notes = with_descriptors(inputs, described, reader)
 
+    runs = read_runs(tables, all_states, inputs, names, options.id)
+    responses = {
+        name: read_response(runs, name, declared, sd.get(name), bounds.get(name), rules.limits.get(name, ()))
+        for name in names
+    }
+    allowed = np.concatenate([keeps(table, rules.exact, inputs) for table in runs.tables])
+    if space:
+        allowed &= check_runs_in_space(space, inputs, runs)
+    sheet = Sheet(y, inputs, runs, responses, allowed, None, space, None, descriptors, roles, notes, reader)
+    return sheet, offered, reasons
 
+# %% ../../nbs/7_planner/709_read.ipynb #52810305
 def _ruled_out(runs: Runs, X: Floats, kept: np.ndarray) -> np.ndarray:
     """Marks the runs at settings that the pool X has, but in no row that keeps the constraints."""
     offered, theirs = np.split(settings_of(np.vstack([X, runs.X])), [len(X)])
@@ -127,7 +175,27 @@ def _unchecked(runs: Runs, rules: Requirements) -> list[str]:
         if any(len(table) and not table.find(name) for table in runs.tables)
     ]
 
+# %% ../../nbs/7_planner/709_read.ipynb #1c21f406
+def _with_candidates(
+    sheet: Sheet, pool: Table, rules: Requirements, options: ColumnOptions, replicates: bool
+) -> Sheet:
+    runs, X, kept = sheet.runs, encode(pool, sheet.inputs), keeps(pool, rules.exact, sheet.inputs)
+    point_out_surprises(pool, X, sheet.inputs, runs.having("done"))
+    has_result = states(pool, sheet.y[0]) == "done"
+    if has_result.all():
+        warn(f"{pool.file} has a {sheet.y[0]!r} in every row. Those values are not used.")
+    found = open_candidates(
+        pool, X, runs, replicates, kept, has_result & ~has_result.all(), options.id, options.cost
+    )
+    notes = [
+        *sheet.notes,
+        *(sheet.space.notes if sheet.space else ()),
+        *found.notes,
+        *_unchecked(runs, rules),
+    ]
+    return replace(sheet, candidates=found, allowed=sheet.allowed & ~_ruled_out(runs, X, kept), notes=notes)
 
+# %% ../../nbs/7_planner/709_read.ipynb #efeae06b
 def _unused(tables: Sequence[Table], known: Sequence[str]) -> list[str]:
     """The columns that are no input, have no other role, and are not ours."""
     used = {*known, *(name for table in tables for name in our_columns(table).values())}
@@ -150,101 +218,46 @@ def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, 
             notes.append(f"{name!r} is missing for {count:,} of the runs that are done.")
     return notes
 
-# %% ../../nbs/7_planner/709_read.ipynb #330e3b00
+# %% ../../nbs/7_planner/709_read.ipynb #9f030ff5
 @gathering()
 def read(
-    measured: Any,
+    tables: Tables,
     y: str | Sequence[str],
-    *,
-    pool: Any = None,
-    space: Any = None,
-    pending: Any = (),
-    targets: Any = None,
+    options: ColumnOptions = ColumnOptions(),  # noqa: B008 (it is frozen)
     require: Any = (),
-    descriptors: Mapping[str, Any] | None = None,
-    id: str | None = None,
-    cost: str | None = None,
-    sd: Any = None,
-    bounds: Any = None,
-    log: Any = (),
-    ignore: Any = (),
-    text: Any = (),
-    numbers: Any = (),
     replicates: bool = False,
     seed: int = 0,
-    reader: Reader = Reader(),  # noqa: B008 (it is frozen)
 ) -> Sheet:
-    """The options are those of `plan`."""
+    """Reads the `tables`, in which `y` names one to four responses and `options` describes other columns.
+
+    `require` is one requirement or several, as text. With `replicates`, a setting may be picked again.
+    `seed` fixes the sample of a large space.
+    """
     if not 1 <= len(y := [*map(str, as_list(y))]) <= 4:
         raise ValueError(f"{option('y')} names one to four responses, not {len(y)}.")
-    sources = Sources.open(measured, y, pool, space, pending, reader)
-    y, offered = resolve_names(y, sources.measured), sources.offered
-    if offered is None and (as_list(require) or sources.pending):
+    sources = open_tables(tables, y)
+    y, offered, require = resolve_names(y, sources.measured), sources.offered, as_list(require)
+    if offered is None and (require or sources.pending):
         raise needs_candidates("pending" if sources.pending else "require")
+    rules = read_requirements(require, y, sources.measured, offered) if offered else Requirements([], {})
 
-    rules = (
-        read_requirements(as_list(require), y, sources.measured, offered) if offered else Requirements([], {})
-    )
-    names = list(dict.fromkeys([*y, *rules.limits]))
-    errors, ends = by_response(sd, "sd", y, names), by_response(bounds, "bounds", y, names)
-    described = dict(zip(sources.columns(list(descriptors or {})), (descriptors or {}).values()))
-    aside = {"ignored": ignore, "ID": id, "cost": cost, "error": list(errors.values())}
-    declared, roles = declare(sources, y, names, aside, [*as_list(text), *described], numbers, log)
-
-    tables, all_states = zip(*sources.with_states(y, names))
-    region = _space(sources, declared, rules) if sources.factors else None
-    if region:
-        offered = space_table(region.factors, region.sample([seed, sum(map(len, tables))]), reader.decimal)
-    in_play = [table.take(state != LEFT_OUT) for table, state in zip(tables, all_states)]
-    if offered is None and not any(in_play):
-        raise ValueError(
-            f"{tables[0].file} has no runs. For a first design, give {option('pool')} or {option('space')}."
-        )
-    inputs, reasons = learn_inputs(sources.input_names(), [*filter(None, in_play)], offered, declared)
-    inputs, descriptor_values, notes = with_descriptors(inputs, described, reader)
-
-    runs = read_runs(tables, all_states, inputs, names, id)
-    responses = {
-        name: read_response(
-            runs, name, declared, errors.get(name), ends.get(name), rules.limits.get(name, ())
-        )
-        for name in names
-    }
-    allowed = np.concatenate([keeps(table, rules.exact, inputs) for table in runs.tables])
-    if region:
-        allowed &= check_runs_in_space(region, inputs, runs)
-
-    known = [*sources.input_names(), *roles, *(name for each in rules.exact for name in each.weights)]
+    sheet, offered, reasons = _with_runs(tables, sources, y, options, rules, seed)
+    known = [*sources.input_names(), *sheet.roles, *(name for each in rules.exact for name in each.weights)]
     added = _unused(sources.measured, [*known, *(offered.columns if offered else ())])
     reasons |= dict.fromkeys(added, "is only in a saved batch")
-
-    candidates = None
     if offered:
-        X, kept = encode(offered, inputs), keeps(offered, rules.exact, inputs)
-        point_out_surprises(offered, X, inputs, runs.having("done"))
-        allowed &= ~_ruled_out(runs, X, kept)
-        candidates = _candidates(
-            offered, X, runs, y[0], allowed=kept, replicates=replicates, id=id, cost=cost
-        )
-        notes += [*(region.notes if region else ()), *candidates.notes, *_unchecked(runs, rules)]
+        sheet = _with_candidates(sheet, offered, rules, options, replicates)
         if unused := _unused([offered], known):
             warn(
                 f"{offered.file}: the measured rows have no {', '.join(map(repr, unused))}, so the model "
                 "cannot use it."
             )
-
     stop_if_objected()
-    notes = [
-        predicting([responses[name].source for name in y], inputs),
-        *_notes(runs, responses, reasons),
-        *notes,
-    ]
-    roles |= {name: f"none: it {reason}" for name, reason in reasons.items()}
-    sheet = Sheet(
-        y, inputs, runs, responses, allowed, candidates, region, None, descriptor_values, roles, notes, reader
-    )
-    if targets is None:
-        return sheet
-    return replace(
-        sheet, targets=sheet.encode(reader(targets, "targets", [source.name for source in inputs]))
-    )
+
+    summary = predicting([sheet.responses[name].source for name in y], sheet.inputs)
+    notes = [summary, *_notes(sheet.runs, sheet.responses, reasons), *sheet.notes]
+    roles = {**sheet.roles, **{name: f"none: it {reason}" for name, reason in reasons.items()}}
+    targets = tables.targets
+    if targets is not None:
+        targets = sheet.encode(tables.reader(targets, "targets", [source.name for source in sheet.inputs]))
+    return replace(sheet, notes=notes, roles=roles, targets=targets)

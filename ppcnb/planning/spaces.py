@@ -20,7 +20,7 @@ from .region import Region, located, near, spread
 from ..support.checks import Floats, option
 from ..tables.cells import tidy
 
-# %% ../../nbs/7_planner/706_spaces.ipynb #0f2d35b1
+# %% ../../nbs/7_planner/706_spaces.ipynb #719ca498
 def _axis(factor: Factor, log: bool) -> Axis:
     if factor.is_category:
         return Axis(0, len(factor.levels) - 1, step=1)
@@ -43,7 +43,7 @@ def _numbers(factor: Factor, cells: Any) -> Floats:
 
 
 def _cells(factor: Factor, numbers: Floats) -> Any:
-    """The reverse."""
+    """The cells that numbers on the factor's axis stand for."""
     if len(factor.levels):
         codes = numbers if factor.amounts is None else pd.Index(factor.amounts).get_indexer(numbers)
         return pd.Series(factor.levels).to_numpy()[codes.astype(int)]
@@ -51,7 +51,7 @@ def _cells(factor: Factor, numbers: Floats) -> Any:
     whole = (ends % 1 == 0).all() and np.abs(ends).max() < 2**53
     return numbers.astype(np.int64) if whole else numbers
 
-
+# %% ../../nbs/7_planner/706_spaces.ipynb #4db32ff7
 def _mixtures(factors: Sequence[Factor]) -> list[Constraint]:
     groups = defaultdict(list)
     for factor in factors:
@@ -65,9 +65,9 @@ def _mixtures(factors: Sequence[Factor]) -> list[Constraint]:
         for (_, total), names in groups.items()
     ]
 
-# %% ../../nbs/7_planner/706_spaces.ipynb #68a5b113
+# %% ../../nbs/7_planner/706_spaces.ipynb #604b5cf1
 MOST_LISTED = 10_000
-WEIGHING = 0.02  # by this share, a run as it was made may miss an equality, as three times 33.3 misses 100
+WEIGHING = 0.02  # the share by which a real run may miss an equality, as three times 33.3 misses 100
 
 
 @dataclass(frozen=True, eq=False)

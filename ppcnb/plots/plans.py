@@ -51,7 +51,7 @@ def _legend(figure: Figure) -> Figure:
 def _margins(found: pd.DataFrame) -> list[Any]:
     return [found.prediction - found.lower_95, found.upper_95 - found.prediction]
 
-# %% ../../nbs/9_internals/909_plan_figures.ipynb #21c7eb4c
+# %% ../../nbs/9_internals/909_plan_figures.ipynb #83fac51a
 def plot_picks(
     expected: Mapping[str, pd.DataFrame], results: pd.DataFrame, limits: Mapping[str, Sequence[float]]
 ) -> Figure:
@@ -70,7 +70,7 @@ def plot_picks(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return _legend(figure)
 
-
+# %% ../../nbs/9_internals/909_plan_figures.ipynb #93003531
 def plot_front(results: pd.DataFrame, on_front: np.ndarray, expected: Mapping[str, pd.DataFrame]) -> Figure:
     """The runs, the best trade-offs and the picks, for each pair of responses."""
     pairs = list(itertools.combinations(results, 2))
@@ -102,7 +102,7 @@ def plot_progress(results: pd.DataFrame, rounds: Positions, best: pd.DataFrame) 
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return _legend(figure)
 
-# %% ../../nbs/9_internals/909_plan_figures.ipynb #0e197831
+# %% ../../nbs/9_internals/909_plan_figures.ipynb #c7961fb3
 def plot_accuracy(held_out: Mapping[str, pd.DataFrame]) -> Figure:
     """Held-out predictions and their intervals, against the measured values."""
     figure, axes = _panels(len(held_out), (3.6, 3))
@@ -114,7 +114,7 @@ def plot_accuracy(held_out: Mapping[str, pd.DataFrame]) -> Figure:
         _label(ax, f"measured {name}", f"predicted {name}")
     return _legend(figure)
 
-
+# %% ../../nbs/9_internals/909_plan_figures.ipynb #1ef7ec1b
 def _short(labels: Iterable[str]) -> list[str]:
     return [label if len(label) < 14 else f"{label[:12]}…" for label in labels]
 
@@ -135,7 +135,7 @@ def plot_effects(curves: Mapping[str, pd.Series], response: str) -> Figure:
     figure.supylabel(f"mean {response}", parse_math=False, fontsize="medium")
     return figure
 
-
+# %% ../../nbs/9_internals/909_plan_figures.ipynb #8bcc78d1
 def plot_likeness(likeness: pd.DataFrame) -> Figure:
     """The correlation between the effects of each two levels."""
     side = 2 + 0.15 * len(likeness)
