@@ -55,7 +55,7 @@ def _descriptors(ctx: click.Context, param: click.Parameter, values: Sequence[st
         raise click.BadParameter("Name the column too, as in ligand=ligands.csv.")
     return given
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #ab3dbe56
+# %% ../../nbs/9_internals/917_select_commands.ipynb #7078044b
 model_options = together(
     click.option(
         "--log", metavar="COLUMN", multiple=True, help="Model its logarithm: an input, or a response."
@@ -98,7 +98,7 @@ measured_options = together(
     click.option("--y", metavar="COLUMN", multiple=True, required=True, help="A response. Up to four."),
 )
 
-
+# %% ../../nbs/9_internals/917_select_commands.ipynb #aae2926f
 def _print_rows(rows: Any) -> None:
     from ppcnb.tables.writing import csv_text, warn_of_spreadsheets
 

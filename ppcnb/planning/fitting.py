@@ -65,14 +65,14 @@ def _folds(X: Floats, y: Floats, seed: int) -> dict[int, Split]:
             splits[own_seed] = split_at(X, y, train, [], test[:MAX_HELD_OUT])
     return splits
 
-# %% ../../nbs/7_planner/711_fit.ipynb #3a99d73d
+# %% ../../nbs/7_planner/711_fit.ipynb #73ba452f
 def choose_model(X: Floats, response: Response, names: Sequence[str], make: Maker, seed: int) -> Choice:
     """Cross-validates the models. Scores are in nats a point."""
     from scipy.stats import norm  # these are slow to import, and most plans have one model
 
     from ppcnb.metrics.comparison import compare
 
-    known = np.lexsort([*X.T, response.values])[: np.isfinite(response.values).sum()]
+    known = response.order(X)
     y = np.log(response.values[known]) if response.log else response.values[known]
     splits = _folds(X[known], standardised(y, y), seed)
     predictions, failures = predict_splits(splits, names, make)

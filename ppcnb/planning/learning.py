@@ -77,24 +77,18 @@ class Learn:
         places = len(X) + np.arange(len(targets))
         return lambda batch: batch.fill(information_gains(ps, batch, places, allowed), chance)
 
-# %% ../../nbs/7_planner/712_learning.ipynb #ffb1c573
+# %% ../../nbs/7_planner/712_learning.ipynb #7c0720b0
 MOST_RUNS = 200
 
 
-def _runs_left(
-    ps: Sequence[Predictive], observed: Positions, targets: Positions, allowed: Floats, n_picked: int
-) -> str:
-    """The points of `ps` before the first target may be run, and those `observed` will have been."""
-    after = np.array([sd_after(p, observed, targets) for p in ps])
-    hardest = np.argsort(-(after / allowed).max(axis=0), kind="stable")[:300]
-    more = runs_needed(ps, np.arange(targets[0]), observed, targets[hardest], allowed[:, hardest], MOST_RUNS)
+def _runs_left(more: int | None, n_picked: int) -> str:
     if more is None:
         return f"The model cannot get them all there in {MOST_RUNS} more runs of these candidates."
     count = more + n_picked
     total = f"All of them would take about {count:,} more run{'s' * (count != 1)}"
     return f"{total}, counting this batch." if n_picked else f"{total}."
 
-# %% ../../nbs/7_planner/712_learning.ipynb #f137e502
+# %% ../../nbs/7_planner/712_learning.ipynb #187bd4e5
 def learning_verdict(sheet: Sheet, fitted: Fitted, goal: Learn, picked: Floats) -> list[str]:
     """What the runs at the settings `picked` will teach, and how many more are needed."""
     pending, candidates = sheet.runs.having("pending"), sheet.candidates
@@ -124,7 +118,11 @@ def learning_verdict(sheet: Sheet, fitted: Fitted, goal: Learn, picked: Floats) 
     if len(observed):
         runs = "this batch" if len(picked) else "the pending runs"
         sentences.append(f"After {runs}, {then.sum():,} should be.")
-    return sentences if then.all() else [*sentences, _runs_left(ps, observed, targets, allowed, len(picked))]
+    if then.all():
+        return sentences
+    hardest = np.argsort(-(after / allowed).max(axis=0), kind="stable")[:300]
+    more = runs_needed(ps, np.arange(len(X)), observed, targets[hardest], allowed[:, hardest], MOST_RUNS)
+    return [*sentences, _runs_left(more, len(picked))]
 
 # %% ../../nbs/7_planner/712_learning.ipynb #12fc4483
 def _squared_distances(rows: Floats, others: Floats, categorical: Sequence[bool]) -> Floats:

@@ -142,7 +142,7 @@ def read_runs(
         some, X, state, rounds, ids, pd.concat(map(_report, tables, all_states, reasons), ignore_index=True)
     )
 
-# %% ../../nbs/7_planner/702_runs.ipynb #617404a2
+# %% ../../nbs/7_planner/702_runs.ipynb #24f01afd
 NO_LIMITS = (-math.inf, math.inf)
 
 
@@ -159,6 +159,10 @@ class Response:
 
     def take(self, rows: Any) -> "Response":
         return replace(self, values=self.values[rows], sd=None if self.sd is None else self.sd[rows])
+
+    def order(self, X: Floats) -> Positions:
+        """The runs that have a result, sorted by it and then by their settings X."""
+        return np.lexsort([*X.T, self.values])[: np.isfinite(self.values).sum()]
 
     @property
     def interval(self) -> tuple[float, float]:

@@ -65,7 +65,7 @@ def _mixtures(factors: Sequence[Factor]) -> list[Constraint]:
         for (_, total), names in groups.items()
     ]
 
-# %% ../../nbs/7_planner/706_spaces.ipynb #604b5cf1
+# %% ../../nbs/7_planner/706_spaces.ipynb #ccd00142
 MOST_LISTED = 10_000
 WEIGHING = 0.02  # the share by which a real run may miss an equality, as three times 33.3 misses 100
 
@@ -76,7 +76,6 @@ class Space:
 
     factors: Sequence[Factor]
     mixtures: Sequence[Constraint]
-    constraints: Sequence[Constraint]
     region: Region
     anchors: Floats
     is_listed: bool
@@ -114,7 +113,7 @@ class Space:
             inside &= constraint.holds(columns, WEIGHING if constraint.sign == "==" else 1e-7)
         return inside
 
-# %% ../../nbs/7_planner/706_spaces.ipynb #4b9d2177
+# %% ../../nbs/7_planner/706_spaces.ipynb #f945b2fc
 def _clash(region: Region) -> str:
     needed = list(region.constraints)
     for constraint in region.constraints:
@@ -146,6 +145,4 @@ def make_space(
         raise ValueError(" ".join([problem, "Loosen a constraint, a range or a step.", *notes]))
     every = region.enumerated()
     is_listed = every is not None and len(every) <= MOST_LISTED
-    return Space(
-        factors, mixtures, constraints, region, anchors if every is None else every, is_listed, notes
-    )
+    return Space(factors, mixtures, region, anchors if every is None else every, is_listed, notes)

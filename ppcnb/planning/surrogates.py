@@ -20,7 +20,7 @@ from ..support.checks import Floats, noting_warnings
 from ..tables.inputs import Input, standardised
 from ..tables.results import INTERVAL
 
-# %% ../../nbs/7_planner/710_surrogates.ipynb #882e126a
+# %% ../../nbs/7_planner/710_surrogates.ipynb #e46ec2d0
 BLOCK = 20_000
 
 
@@ -33,7 +33,7 @@ class Surrogate:
     """A model, which it fits to those rows of X that have the response."""
 
     def __init__(self, model: Any, X: Floats, response: Response) -> None:
-        order = np.lexsort([*X.T, response.values])[: np.isfinite(response.values).sum()]
+        order = response.order(X)
         self.model, self.X, self.response = model, X[order], response.take(order)
         self._own = self._scaled(self.response.values)
         known = {}
