@@ -274,9 +274,11 @@ def write_tables(folder: RunFolder, guard: Guard) -> dict[str, pd.DataFrame]:
     guard.save(_csv_files(folder, tables))
     return tables
 
-# %% ../../nbs/9_internals/911_folder.ipynb #28736767
+# %% ../../nbs/9_internals/911_folder.ipynb #7e7b8e34
 def _migrated_record(record: Record, folder: RunFolder) -> Record:
     record = {"processor": "", "fingerprints": {}} | record
+    if source := record["settings"].get("source"):
+        record["settings"]["source"] = source.replace("ppcnb.experiments.company:", "ppcnb.models.controls:")
     if record["version"] == "0.1.0" and record["kind"].startswith("score-"):
         labels = ("draws",) if "toy" in record["tables"] else ("test", "reference")
         if all(folder.arrays_path(fit, label).exists() for fit in record["inputs"] for label in labels):
