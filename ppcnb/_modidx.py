@@ -118,7 +118,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'ppcnb/adapters/pyro_models.py')},
             'ppcnb.cli.app': { 'ppcnb.cli.app.BadInput': ('9_internals/program.html#badinput', 'ppcnb/cli/app.py'),
                                'ppcnb.cli.app.Commands': ('9_internals/program.html#commands', 'ppcnb/cli/app.py'),
-                               'ppcnb.cli.app.Commands.__init__': ('9_internals/program.html#commands.__init__', 'ppcnb/cli/app.py'),
                                'ppcnb.cli.app.Commands.invoke': ('9_internals/program.html#commands.invoke', 'ppcnb/cli/app.py'),
                                'ppcnb.cli.app.Commands.parse_args': ('9_internals/program.html#commands.parse_args', 'ppcnb/cli/app.py'),
                                'ppcnb.cli.app.Commands.resolve_command': ( '9_internals/program.html#commands.resolve_command',
