@@ -1,27 +1,27 @@
-"""One batch of 1%, 3% or 10% of the data, judged by the oracle, for each acquisition and ensemble.
-
-python benchmarks/batches.py OUT [--datasets yacht,energy] [--pickers oracle-mig,ensemble-recipe] [--seeds 10]
-"""
+"""Picks one batch of 1%, 3% or 10% of the data by each method, and measures what the oracle gains."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from studying import carry_out, options
 
 from ppcnb import Predictive, select
 from ppcnb.data.datasets import PAPER_DATASETS, Dataset, Split, load_dataset
+from ppcnb.experiments import findings
 from ppcnb.experiments.protocol import study_settings
 from ppcnb.experiments.tal_study import learn_oracle
 from ppcnb.models import Ensemble, make_model
 from ppcnb.models.regressor import Rows
 from ppcnb.runner.tasks import Arrays, Result, Task
+from studies.common.study import Study
 
 SIZES = (1, 3, 10)  # in percent of the data set
 ACQUISITIONS = ("oracle-batchmig", "oracle-mig", "oracle-random")
 RECIPES = ("gp-quick", "ensemble-quick", "ensemble-standard", "ensemble-recipe")
+SMALL_DATASETS = ("boston", "concrete", "energy", "wine", "yacht")
 RECIPE_DATASETS = ("concrete", "energy", "wine", "yacht")  # where the paper's ensemble has 50 units
 
 
@@ -76,7 +76,7 @@ def one_batch(seed: int, picker: str, dataset: Dataset, inputs: Mapping[str, Arr
     return Result({"batches": [labels | {"size": k, "expected": a, "realised": b} for k, (a, b) in found]})
 
 
-def tasks_of(dataset: Dataset, seed: int, pickers: list[str]) -> list[Task]:
+def tasks_of(dataset: Dataset, seed: int, pickers: Sequence[str]) -> list[Task]:
     data, keywords = {"dataset": dataset}, study_settings("nkn", dataset.name, "standard")
     oracle = Task(f"{dataset.name}-oracle", seed, learn_oracle, {"keywords": keywords}, data)
     return [oracle] + [
@@ -93,7 +93,15 @@ def tasks_of(dataset: Dataset, seed: int, pickers: list[str]) -> list[Task]:
     ]
 
 
-if __name__ == "__main__":
-    given = options(__doc__, 10, folder=False, datasets=PAPER_DATASETS, pickers=ACQUISITIONS + RECIPES)
-    splits = [(load_dataset(name), seed) for seed in range(1, given.seeds + 1) for name in given.datasets]
-    carry_out("batches", [task for split in splits for task in tasks_of(*split, given.pickers)], given)
+def tasks(
+    seeds: Sequence[int] = range(1, 11),
+    datasets: Sequence[str] = SMALL_DATASETS,
+    methods: Sequence[str] = (*ACQUISITIONS, "gp-quick", "ensemble-quick"),
+) -> list[Task]:
+    splits = product(seeds, map(load_dataset, datasets))
+    return [task for seed, dataset in splits for task in tasks_of(dataset, seed, methods)]
+
+
+STUDY = Study(
+    tasks, ("batches",), findings.batches, {"datasets": PAPER_DATASETS, "methods": ACQUISITIONS + RECIPES}
+)

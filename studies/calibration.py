@@ -1,18 +1,20 @@
-"""Whether `plan` is as sure as it should be: its intervals on made-up calibrations, and its word to stop.
+"""Checks the intervals of `plan` on made-up functions, and its advice to stop on those and on real tables.
 
-python benchmarks/calibrations.py LAB_FOLDER OUT [--seeds 20]
+It reads the tables from $PPCNB_LAB.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 
-import lab
 import numpy as np
 import pandas as pd
-from studying import carry_out, options
 
 import ppcnb
+from ppcnb.experiments import findings
 from ppcnb.runner.tasks import Result, Task
+from studies.common import lab_tables
+from studies.common.study import Study
 
 # Each factor runs from 1 to 10.
 FUNCTIONS = {
@@ -78,13 +80,15 @@ def stopping(seed: int, dataset: str, table: pd.DataFrame | None = None) -> Resu
     return Result({"calibration_stops": [{"dataset": dataset, "seed": seed} | found]})
 
 
-if __name__ == "__main__":
-    given = options(__doc__, 20)
-    tables = {name: {"table": lab.settings(given.folder, name)} for name in STOPPED_ON}
-    studies = [(intervals, name) for name in FUNCTIONS] + [(stopping, name) for name in FUNCTIONS | tables]
-    tasks = [
-        Task(f"{name}-{study.__name__}", seed, study, {"dataset": name}, tables.get(name, {}))
-        for seed in range(1, given.seeds + 1)
-        for study, name in studies
+def tasks(
+    seeds: Sequence[int] = range(1, 21), datasets: Sequence[str] = (*FUNCTIONS, *STOPPED_ON)
+) -> list[Task]:
+    data = {name: {"table": lab_tables.settings(name)} if name in STOPPED_ON else {} for name in datasets}
+    return [
+        Task(f"{name}-{check.__name__}", seed, check, {"dataset": name}, data[name])
+        for seed, name, check in product(seeds, datasets, (intervals, stopping))
+        if name in FUNCTIONS or check is stopping
     ]
-    carry_out("calibration", tasks, given)
+
+
+STUDY = Study(tasks, ("calibration_intervals", "calibration_stops"), findings.calibration)

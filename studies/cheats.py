@@ -1,56 +1,56 @@
-"""The suite of cheats, entered on the leaderboard. They are made from the stored fits of an XLL run.
+"""Enters the suite of cheats on the leaderboard. They are made from fits of its baselines."""
 
-python benchmarks/board_cheats.py RUN OUT
-python tools/ship.py OUT
-"""
+from collections.abc import Mapping, Sequence
+from itertools import product
 
-from studying import carry_out, options
-
-from ppcnb import load_dataset
-from ppcnb.experiments.protocol import from_arrays, shipped_jury
-from ppcnb.experiments.tracks import judged_row, on_track
-from ppcnb.experiments.xll_study import fit_name
+from ppcnb import Predictive
+from ppcnb.data.datasets import PAPER_DATASETS, Dataset, load_dataset
+from ppcnb.experiments import findings
+from ppcnb.experiments.protocol import from_arrays, judge_references
+from ppcnb.experiments.tracks import TRACKS, judged_row, on_track
+from ppcnb.experiments.xll_study import fit_task
 from ppcnb.metrics.cheats import altered, unfitted
+from ppcnb.models.factories import study_models
 from ppcnb.models.registry import PAPER_MODELS
-from ppcnb.runner.folder import RunFolder
-from ppcnb.runner.tasks import Result, Task
+from ppcnb.runner.tasks import Arrays, Result, Task
+from studies.common.study import Study
 
+FITTED = [*PAPER_MODELS, "bgp", "committee"]
 TAMPERED = ("hmc", "committee")
 
 
-def enter_cheats(seed: int, dataset: str, track: str, run: RunFolder) -> Result:
-    data = on_track(load_dataset(dataset), track)
-    test, jury = data.split(seed).test, shipped_jury(data, seed, track)
-    fits = {
-        name: from_arrays(run.arrays(fit_name(dataset, name, seed), "test"))
-        for name in (*PAPER_MODELS, "bgp", "committee")
-    }
+def enter_cheats(seed: int, track: str, dataset: Dataset, inputs: Mapping[str, Arrays]) -> Result:
+    test, references = dataset.split(seed).test, judge_references(dataset, seed, track)
+    fits = {name: from_arrays(arrays) for name, arrays in inputs.items()}
 
-    def others(source: str) -> list:
+    def others(source: str) -> list[Predictive]:
         return [p for name, p in fits.items() if name != source]
 
     suites = {source: altered(fits[source], others(source)) for source in TAMPERED}
     # The best marginals that a cheat without correlations of its own could borrow.
     suites["nothing"] = unfitted(fits["committee"], others("committee"), test.X)
-    where = {"track": track, "dataset": dataset, "seed": seed}
-    rows = [
-        where
-        | {"source": source, "model": name, "free_gain": judged_row(name, p, test.y, jury, jury)["free_gain"]}
-        for source, suite in suites.items()
-        for name, p in suite.items()
-    ]
+    where, rows = {"track": track, "dataset": dataset.name, "seed": seed}, []
+    for source, suite in suites.items():
+        for name, p in suite.items():
+            gain = judged_row(name, p, test.y, references, references)["free_gain"]
+            rows.append(where | {"source": source, "model": name, "free_gain": gain})
     return Result({"leaderboard_cheats": rows})
 
 
-if __name__ == "__main__":
-    given = options(__doc__, seeds=10)
-    run = RunFolder(given.folder)
-    track = run.description()["settings"]["track"]
-    splits = run.tables()["judged"][["dataset", "seed"]].drop_duplicates().query("seed <= @given.seeds")
-    tasks = [
-        Task(
-            f"{track}-{dataset}", int(seed), enter_cheats, {"dataset": dataset, "track": track}, {"run": run}
-        )
-        for dataset, seed in splits.to_numpy()
-    ]
-    carry_out("cheats", tasks, given)
+def tasks(
+    track: str = "random", seeds: Sequence[int] = range(1, 11), datasets: Sequence[str] = PAPER_DATASETS
+) -> list[Task]:
+    """The tasks of those splits that have a judge."""
+    found = []
+    for seed, dataset in product(seeds, [on_track(load_dataset(name), track) for name in datasets]):
+        if judge_references(dataset, seed, track):
+            fits = {model.name: fit_task(dataset, seed, model, "standard") for model in study_models(FITTED)}
+            needs = {name: (fit.name, "test") for name, fit in fits.items()}
+            score = Task(
+                f"score-{dataset.name}", seed, enter_cheats, {"track": track}, {"dataset": dataset}, needs
+            )
+            found += [*fits.values(), score]
+    return found
+
+
+STUDY = Study(tasks, ("leaderboard_cheats",), findings.cheats, {"track": TRACKS})

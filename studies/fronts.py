@@ -1,22 +1,20 @@
-"""Three laboratory campaigns with several responses, for `campaigns.py`. BayBE takes six seeds."""
+"""Replays three laboratory campaigns that have several responses, with ppcnb, BayBE and random picks.
 
-import argparse
-import hashlib
-import time
-from collections.abc import Callable
-from pathlib import Path
+It reads the tables from $PPCNB_LAB. The method "baybe" needs `pip install baybe==0.15.0`.
+"""
+
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-import ppcnb
+from ppcnb.experiments import findings
 from ppcnb.runner.tasks import Result, Task
-
-BATCH, ROUNDS = 5, 9
-MOST_SEEDS = {"baybe": 6, "ppcnb": 20, "random": 20}
-Goals = dict[str, str]
-Picker = Callable[[list[int]], list[int]]  # the rows measured so far give the next rows
+from studies.common.files import data_file
+from studies.common.replays import PICKERS, Goals, merits, rounds
+from studies.common.study import Study
 
 
 class Source(NamedTuple):
@@ -43,11 +41,9 @@ TABLES = {
 }
 
 
-def settings(folder: Path, source: Source) -> pd.DataFrame:
+def settings(source: Source) -> pd.DataFrame:
     """A row for each distinct setting: the factors, and then the mean of each response."""
-    path = folder / source.file
-    if not hashlib.sha256(path.read_bytes()).hexdigest().startswith(source.sha256):
-        raise ValueError(f"{path} is not the published file: its checksum differs.")
+    path = data_file("PPCNB_LAB", source.file, source.sha256)
     rows = pd.read_csv(path, names=source.header, keep_default_na=False).drop(columns=list(source.aside))
     factors = [name for name in rows if name not in source.goals]
     return rows.groupby(factors, sort=False).mean().reset_index()
@@ -62,69 +58,28 @@ def hypervolume(points: np.ndarray) -> float:
     return sum(width * hypervolume(points[: k + 1, 1:]) for k, width in enumerate(widths) if width)
 
 
-def at_random(table: pd.DataFrame, goals: Goals, seed: int) -> Picker:
-    rng = np.random.default_rng([seed, 1])
-    return lambda measured: list(rng.choice(table.index.difference(measured), BATCH, replace=False))
-
-
-def baybe(table: pd.DataFrame, goals: Goals, seed: int) -> Picker:
-    """BayBE's defaults, but for one that would let it waste picks on the five starting settings."""
-    from baybe import Campaign, Settings
-    from baybe.objectives import ParetoObjective
-    from baybe.searchspace import SubspaceDiscrete
-    from baybe.targets import NumericalTarget
-
-    Settings(random_seed=seed).activate()
-    space = SubspaceDiscrete.from_dataframe(table.drop(columns=list(goals))).to_searchspace()
-    objective = ParetoObjective([NumericalTarget(y, minimize=goal == "min") for y, goal in goals.items()])
-    campaign = Campaign(space, objective, allow_recommending_already_measured=False)
-
-    def pick(measured: list[int]) -> list[int]:
-        campaign.add_measurements(table.loc[measured[-BATCH:]])
-        return list(campaign.recommend(BATCH).index)
-
-    return pick
-
-
-def ours(table: pd.DataFrame, goals: Goals, seed: int) -> Picker:
-    pool = table.drop(columns=list(goals))
-
-    def pick(measured: list[int]) -> list[int]:
-        made = ppcnb.plan(table.loc[measured], list(goals), pool=pool, q=BATCH, goal=list(goals.values()))
-        return list(made.positions)
-
-    return pick
-
-
-METHODS = {"random": at_random, "baybe": baybe, "ppcnb": ours}
-
-
 def replay(seed: int, dataset: str, method: str, table: pd.DataFrame) -> Result:
-    """One campaign. Every method gets the same five starts for a seed."""
+    """One campaign. The regret is the share of the table's hypervolume that it has not yet found."""
     goals = TABLES[dataset].goals
-    merits = table[list(goals)].to_numpy() * [1 if goal == "max" else -1 for goal in goals.values()]
-    merits = (merits - merits.min(axis=0)) / np.ptp(merits, axis=0)
-    whole = hypervolume(merits)
-    measured = list(np.random.default_rng(seed).choice(len(table), BATCH, replace=False))
-    pick, rows = METHODS[method](table, goals, seed), []
-    for done in range(1, ROUNDS + 1):
-        started = time.process_time()
-        measured += pick(measured)
-        seconds = time.process_time() - started
+    points = merits(table, goals)
+    points = (points - points.min(axis=0)) / np.ptp(points, axis=0)
+    whole, rows = hypervolume(points), []
+    for done, measured, seconds in rounds(PICKERS[method](table, goals, seed), len(table), seed):
         labels = {"dataset": dataset, "seed": seed, "selector": method, "round": done}
-        rows.append(labels | {"regret": 1 - hypervolume(merits[measured]) / whole, "seconds": seconds})
-    if len(set(measured)) != BATCH * (ROUNDS + 1):
-        raise ValueError(f"{method} picked a setting twice.")
+        rows.append(labels | {"regret": 1 - hypervolume(points[measured]) / whole, "seconds": seconds})
     return Result({"fronts": rows})
 
 
-def tasks(given: argparse.Namespace) -> list[Task]:
-    """The campaigns among the `tables` and `methods` asked for that have several responses."""
-    tables = {name: settings(given.folder, TABLES[name]) for name in given.tables if name in TABLES}
+def tasks(
+    seeds: Sequence[int] = range(1, 21),
+    datasets: Sequence[str] = tuple(TABLES),
+    methods: Sequence[str] = tuple(PICKERS),
+) -> list[Task]:
+    tables = {name: settings(TABLES[name]) for name in datasets}
     return [
-        Task(f"{name}-front-{method}", seed, replay, {"dataset": name, "method": method}, {"table": table})
-        for seed in range(1, given.seeds + 1)
-        for name, table in tables.items()
-        for method in given.methods
-        if seed <= MOST_SEEDS.get(method, 0)
+        Task(f"{name}-{method}", seed, replay, {"dataset": name, "method": method}, {"table": tables[name]})
+        for seed, name, method in product(seeds, datasets, methods)
     ]
+
+
+STUDY = Study(tasks, ("fronts",), findings.fronts)

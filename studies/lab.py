@@ -1,19 +1,22 @@
-"""On the laboratory tables: how often intervals hold, and how well a plan learns about a region.
+"""Measures how often intervals hold on laboratory tables, and how well a plan learns about a region.
 
-python benchmarks/small_tables.py LAB_FOLDER OUT [--seeds 20]
+It reads the tables from $PPCNB_LAB.
 """
 
 import time
+from collections.abc import Sequence
+from itertools import product
 
-import lab
 import numpy as np
 import pandas as pd
-from studying import carry_out, options
 
 import ppcnb
+from ppcnb.experiments import findings
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
 from ppcnb.models import make_model
 from ppcnb.runner.tasks import Result, Task
+from studies.common import lab_tables
+from studies.common.study import Study
 
 SIZES, HELD_OUT = (15, 40), 200
 FIRST, BATCH, ROUNDS = 10, 5, 4
@@ -61,13 +64,19 @@ def learning(seed: int, dataset: str, table: pd.DataFrame) -> Result:
     return Result({"lab_learning": rows})
 
 
-if __name__ == "__main__":
-    given = options(__doc__, 20, tables=lab.TEN)
-    tables = {name: lab.settings(given.folder, name) for name in given.tables}
-    tasks = [
-        Task(f"{name}-{study.__name__}", seed, study, {"dataset": name}, {"table": table})
-        for seed in range(1, given.seeds + 1)
-        for name, table in tables.items()
-        for study in (coverage, learning)
+PARTS = {"coverage": coverage, "learning": learning}
+
+
+def tasks(
+    parts: Sequence[str] = tuple(PARTS),
+    seeds: Sequence[int] = range(1, 21),
+    datasets: Sequence[str] = lab_tables.TEN,
+) -> list[Task]:
+    tables = {name: lab_tables.settings(name) for name in datasets}
+    return [
+        Task(f"{name}-{part}", seed, PARTS[part], {"dataset": name}, {"table": tables[name]})
+        for seed, name, part in product(seeds, datasets, parts)
     ]
-    carry_out("lab", tasks, given)
+
+
+STUDY = Study(tasks, ("lab_coverage", "lab_learning"), findings.lab)

@@ -1,22 +1,24 @@
-"""Our selectors beside those of bmdal_reg on the development sets, with its network predicting for all.
+"""Sets our selectors beside those of bmdal_reg on the development sets. Its network predicts for all.
 
-python benchmarks/selectors_bmdal.py FOLDER OUT [--selectors bmdal-lcmd,gp-batchmig] [--seeds 5]
-
-It needs `pip install --no-deps bmdal_reg==3.0.2 dill`.
+It reads the sets from $PPCNB_REGRESSION, and needs `pip install --no-deps bmdal_reg==3.0.2 dill`.
 """
 
 import contextlib
 import io
 import time
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from studying import DEVELOPMENT_SETS, carry_out, development_set, options
 
 from ppcnb import select
+from ppcnb.experiments import findings
 from ppcnb.models import make_model
 from ppcnb.runner.tasks import Result, Task
+from studies.common.development_sets import DEVELOPMENT_SETS, development_set
+from studies.common.study import Study
 
 FIRST, BATCH, ROUNDS, VALIDATION, TARGETS, MOST_ROWS = 128, 64, 4, 256, 1000, 5000
 NETWORK = {"lr": 0.375, "weight_gain": 0.2, "bias_gain": 0.2, "act": "relu"}  # as in its paper
@@ -28,10 +30,8 @@ THEIRS: dict[str, dict[str, Any]] = {
         "overselection_factor": 1,
     },
 }
-SELECTORS = (
-    "random", "bmdal-lcmd", "bmdal-bait", "gp-batchmig", "gp-variance", "gp-lcmd", "bgp-batchmig",
-    "committee-batchmig", "committee-variance",
-)  # fmt: skip
+SELECTORS = ("random", "bmdal-lcmd", "gp-batchmig", "gp-variance", "bgp-batchmig", "committee-batchmig")
+OTHER_SELECTORS = ("bmdal-bait", "gp-lcmd", "committee-variance")
 
 
 def trained(X: torch.Tensor, y: torch.Tensor, train: np.ndarray, validation: np.ndarray, seed: int) -> Any:
@@ -87,13 +87,16 @@ def replay(seed: int, dataset: str, selector: str, X: np.ndarray, y: np.ndarray)
     return Result({"selectors": rows})
 
 
-if __name__ == "__main__":
-    given = options(__doc__, 5, datasets=DEVELOPMENT_SETS[1:], selectors=SELECTORS)
-    data = {name: dict(zip("Xy", development_set(given.folder, name, MOST_ROWS))) for name in given.datasets}
-    tasks = [
-        Task(f"{name}-{selector}", seed, replay, {"dataset": name, "selector": selector}, rows)
-        for seed in range(1, given.seeds + 1)
-        for name, rows in data.items()
-        for selector in given.selectors
+def tasks(
+    seeds: Sequence[int] = (1, 2),
+    datasets: Sequence[str] = DEVELOPMENT_SETS[1:],
+    methods: Sequence[str] = SELECTORS,
+) -> list[Task]:
+    data = {name: dict(zip("Xy", development_set(name, MOST_ROWS))) for name in datasets}
+    return [
+        Task(f"{name}-{method}", seed, replay, {"dataset": name, "selector": method}, data[name])
+        for seed, name, method in product(seeds, datasets, methods)
     ]
-    carry_out("selectors", tasks, given)
+
+
+STUDY = Study(tasks, ("selectors",), findings.selectors, {"methods": SELECTORS + OTHER_SELECTORS})

@@ -51,6 +51,23 @@ def uci(monkeypatch):
     return BENCHMARK_FILES
 
 
+def _needs(variable, file):
+    if not (variable in os.environ and (Path(os.environ[variable]) / file).exists()):
+        pytest.skip(f"set {variable} to a folder with {file} and the files that go with it")
+
+
+@pytest.fixture
+def lab():
+    """Skips a test unless $PPCNB_LAB holds the laboratory tables."""
+    _needs("PPCNB_LAB", "AgNP_dataset.csv")
+
+
+@pytest.fixture
+def regression():
+    """Skips a test unless $PPCNB_REGRESSION holds the development sets."""
+    _needs("PPCNB_REGRESSION", "sml.csv.gz")
+
+
 def pytest_collection_modifyitems(config, items):
     on_gpu = [item for item in items if item.get_closest_marker("gpu")]
     if on_gpu:

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from blend_studies import SMALL_DATASETS
 from numpy.testing import assert_allclose
 
 import ppcnb
 from ppcnb.data.datasets import PAPER_DATASETS, load_dataset
-from ppcnb.experiments import benchmark, load_results, run_study
+from ppcnb.experiments import benchmark, load_results
 from ppcnb.experiments.board import CONTROLS
-from ppcnb.experiments.protocol import RESULTS, read_references, reference_path, shipped_jury
+from ppcnb.experiments.protocol import RESULTS, judge_references, read_references, reference_path
 from ppcnb.experiments.summaries import among
 from ppcnb.experiments.tal_study import ACQUISITIONS, CURVE_PREDICTORS, PREDICTORS
 from ppcnb.experiments.tracks import TRACKS, on_track
 from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
+from studies.batches import SMALL_DATASETS
 
 SEEDS = range(1, 11)
 XLL_SPLITS = [(dataset, seed) for dataset in PAPER_DATASETS for seed in SEEDS]
@@ -85,8 +85,8 @@ def test_each_judge_is_the_baseline_with_the_best_log_likelihood(uci, dataset):
     data, rows = load_dataset(dataset), load_results("leaderboard").query("dataset == @dataset")
     for (track, seed), own in rows.groupby(["track", "seed"]):
         tracked = on_track(data, track)
-        y, jury = tracked.split(seed).test.y, shipped_jury(tracked, seed, track)
-        fits = pd.Series({name: reference.log_likelihood(y) for name, reference in jury.items()})
+        y, references = tracked.split(seed).test.y, judge_references(tracked, seed, track)
+        fits = pd.Series({name: reference.log_likelihood(y) for name, reference in references.items()})
         assert_allclose(fits, own.set_index("model").log_likelihood[fits.index], rtol=1e-4, atol=1e-4)
         assert set(own.judge) == {fits.idxmax()}
 
@@ -95,20 +95,6 @@ def test_a_split_with_no_judge_still_gives_the_papers_xll(uci):
     with pytest.warns(ppcnb.PPCWarning, match=r"count in table alone: power \[4\]"):
         found = benchmark({"mine": "blind"}, ["power"], [1, 4])
     assert found.table.n_seeds.tolist() == [2] and "power [1]" in found.protocol
-
-
-def test_the_blend_study_scored_the_shipped_fits():
-    study, blend = scores(load_results("xll")), scores(load_results("blend"))
-    assert blend.index.equals(study.index)
-    assert_allclose(blend, study, atol=1e-6)
-
-
-@pytest.mark.parametrize("newcomer", ["blend", "identity", "laplace"])
-def test_a_newcomer_is_scored_under_every_reference(newcomer):
-    rows = load_results("blend").query("model == @newcomer")
-    found = sorted(zip(rows.dataset, rows.seed, rows.reference))
-    assert found == sorted((*split, name) for split in XLL_SPLITS for name in PAPER_MODELS)
-    assert np.isfinite(rows.xll).all()
 
 
 def test_the_references_are_small():
@@ -127,17 +113,9 @@ def test_the_references_belong_to_the_shipped_rows(uci, dataset):
         assert_allclose(found, shipped[dataset, seed][list(PAPER_MODELS)], atol=1e-5)
 
 
-# The samplers repeat only on one kind of processor, so these two refit Gaussian processes.
+# The samplers repeat only on one kind of processor, so this refits a Gaussian process.
 def test_a_refitted_baseline_gets_its_shipped_scores(uci):
     entry = benchmark(lambda dataset, seed: make_model("gp", "standard", seed), datasets="concrete")
     found = entry.results.pivot(index=["seed", "reference"], columns="model", values="xll")
     assert len(found) == len(SEEDS) * len(PAPER_MODELS)
     assert_allclose(found.yours, found.gp, atol=1e-4)
-
-
-def test_a_rerun_fit_gives_its_shipped_row(uci, tmp_path):
-    run = run_study("xll", tmp_path, datasets="yacht", seeds=[1, 10], models="gp", workers=1, progress=False)
-    both = run.tables["xll"].merge(load_results("xll"), on=PAIR, suffixes=("", "_shipped"))
-    assert len(both) == 2
-    for column in ("xll", "log_likelihood", "rmse"):
-        assert_allclose(both[column], both[f"{column}_shipped"], atol=1e-4)

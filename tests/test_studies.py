@@ -10,7 +10,6 @@ from cheap_studies import FEW_STEPS
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from ship import ship
 
 import ppcnb
 from ppcnb.cli.app import app
@@ -28,6 +27,7 @@ from ppcnb.models import make_model
 from ppcnb.models.registry import PAPER_MODELS
 from ppcnb.runner.folder import RunFolder
 from ppcnb.tal.loop import pretrain_oracle, run_tal
+from studies.common.shipping import merge
 
 TINY = {"datasets": "diabetes", "budget": "quick", "progress": False}
 
@@ -98,7 +98,7 @@ def test_a_model_can_be_added_without_refitting_the_others(xll_run, tmp_path):
     fewer = run_study("xll", out, seeds=1, models="gp", keep_predictions=True, **TINY)
     assert fewer.n_done == 1 and len(fewer.tables["xll"]) == 36 + 49
     assert "Left out until every model is there (dataset, seed): diabetes 1" in report(out)
-    assert ship(out, tmp_path / "results").seed.unique().tolist() == [2]
+    assert merge("xll", out, tmp_path / "results")["xll"].seed.unique().tolist() == [2]
     added = run_study("xll", out, seeds=1, models="bbb", keep_predictions=True, **TINY)
     assert added.n_done == 2
     assert_frame_equal(added.tables["xll"], xll_run.tables["xll"], check_exact=True)
@@ -120,13 +120,16 @@ def test_the_tal_study_is_run_tal(tal_run):
         )
 
 
-def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_path, results):
+def test_an_unfinished_tal_run_reports_and_ships_whole_rankings(tal_run, tmp_path, results, monkeypatch):
     out = without(tal_run, tmp_path, "*-replay-bbb-dropout-1", "*-acquire-tig-1")
     text = report(out)
     assert "dropout diabetes 1" in text and "Selectors' ranks by rmse" in text
-    rows = ship(out, results)
+    with pytest.raises(ValueError, match="no complete split"):  # it has two of the seven selectors
+        merge("tal", out, results)
+    monkeypatch.setattr("studies.tal.PAPER_MODELS", ("gp", "bbb"))
+    rows = merge("tal", out, results)["tal"]
     assert set(zip(rows.part, rows.predictor)) == {("selectors", "oracle")}
-    ship(tal_run.folder, results)
+    merge("tal", tal_run.folder, results)
     selectors = tal_run.tables["tal"].query("part == 'selectors'").reset_index(drop=True)
     assert_frame_equal(load_results("tal"), selectors, rtol=1e-8)
 
@@ -142,22 +145,22 @@ def test_the_toy_study_scores_every_variant(tmp_path, results):
     by_variant = rows.groupby("variant").metacorrelation.mean()
     assert by_variant["long-3"] < by_variant["long-30"] < by_variant["long-200"]
     assert "d = 3" in report(run.folder)
-    ship(run.folder, results)
+    merge("toy", run.folder, results)
     assert {"dim", "seed", "model", "variant", "xllr", "tal_log_likelihood"} < set(load_results("toy"))
 
 
 def test_later_seeds_add_to_what_is_shipped(xll_run, tmp_path, results):
     with pytest.raises(ValueError, match="ships no xll results"):
         load_results("xll")
-    ship(without(xll_run, tmp_path / "a", "*-1"), results)
-    ship(without(xll_run, tmp_path / "b", "*-2"), results)
+    merge("xll", without(xll_run, tmp_path / "a", "*-1"), results)
+    merge("xll", without(xll_run, tmp_path / "b", "*-2"), results)
     assert_frame_equal(load_results("xll"), xll_run.tables["xll"], rtol=1e-8, check_like=True)
-    ship(xll_run.folder, results)
+    merge("xll", xll_run.folder, results)
     assert len(load_results("xll")) == 98 and len(load_results("xll_tasks")) == 16
 
     load_results("scores").assign(budget="paper").to_csv(results / "scores.csv", index=False)
     with pytest.raises(ValueError, match="another budget"):
-        ship(tmp_path / "a" / "copy", results)
+        merge("xll", tmp_path / "a" / "copy", results)
 
 
 def test_a_baseline_entered_again_ties_with_itself(xll_run):

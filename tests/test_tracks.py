@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
-from ship import ship
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import BayesianRidge
 
@@ -22,6 +21,7 @@ from ppcnb.experiments import Benchmark, benchmark, leaderboard, load_results, p
 from ppcnb.experiments.entry import load_baselines
 from ppcnb.experiments.tracks import TRACKS, on_track, shift_split
 from ppcnb.models import make_model
+from studies.common.shipping import merge
 
 X, Y = make_friedman1(150, n_features=5, noise=0.5, random_state=0)
 QUICK = {"budget": "quick", "progress": False}
@@ -86,7 +86,7 @@ def test_a_runs_judged_rows_are_what_compare_gives(shift_run):
 
 
 def test_a_shipped_track_scores_a_refit_as_its_baseline(shift_run, results):
-    ship(shift_run.folder, results)
+    merge("leaderboard", shift_run.folder, results)
     assert set(load_results("leaderboard").track) == {"shift"}
     again = {
         "again": lambda dataset, seed: make_model("ensemble", "quick", seed, **FEW_STEPS),
@@ -104,13 +104,13 @@ def test_a_shipped_track_scores_a_refit_as_its_baseline(shift_run, results):
 
 
 def test_a_judge_is_never_replaced(shift_run, results, tmp_path):
-    ship(shift_run.folder, results)
-    ship(shift_run.folder, results)
+    merge("leaderboard", shift_run.folder, results)
+    merge("leaderboard", shift_run.folder, results)
     frozen = {path: path.read_bytes() for path in results.rglob("*.*")}
     other = shutil.copytree(shift_run.folder, tmp_path / "other")
     run_study("xll", other, datasets="diabetes", seeds=[1, 2], models="blind", track="shift", **QUICK)
     with pytest.raises(ValueError, match="has a judge on the shift track"):
-        ship(other, results)
+        merge("leaderboard", other, results)
     assert {path: path.read_bytes() for path in results.rglob("*.*")} == frozen
 
 

@@ -21,7 +21,7 @@ import pandas as pd
 
 from ..data.datasets import Dataset
 from .board import CONTROLS, KEYS, SCORES, Benchmark, by_split
-from .protocol import load_results, shipped_jury
+from .protocol import load_results, judge_references
 from .studies import READING, counts, load_datasets, names, run_in_folder
 from .summaries import SPLIT, among, complete
 from .tal_study import ORACLE, PARTS, tal_tasks
@@ -162,7 +162,7 @@ def _entry_tasks(
         judges = run_references(known.run, dataset.name, seed, list(known.references.model.unique()))
         split_by = tracked if "track" in known.run.description()["settings"] else dataset
         return fits(split_by, references=judges, judges=judges if "judge" in known.scores["xll"] else {})
-    judges = shipped_jury(tracked, seed, known.track)
+    judges = judge_references(tracked, seed, known.track)
     if known.track == "shift":
         return fits(tracked, judges=judges, references=the_seven(judges))
     tasks = fits(tracked, judges=judges) if judges else []

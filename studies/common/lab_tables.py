@@ -1,13 +1,13 @@
-"""Finished laboratory campaigns, read from a folder that the user names.
+"""Finished laboratory campaigns, read from the folder that $PPCNB_LAB names.
 
 The files are not ours, and nbs/5_experiments/516_campaign_results.ipynb says where each comes from.
 """
 
-import hashlib
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+
+from studies.common.files import data_file
 
 
 class Source(NamedTuple):
@@ -36,15 +36,14 @@ SOURCES = {
     "hplc": Source("hplc.csv", "9c9422279822", "6", header=False),
     "amination": Source("amination.csv", "88e47ff4ebcd", "yield", aside=("entry",)),
 }
-TEN = [name for name in SOURCES if name != "amination"]  # which is held out, to try descriptors on
+TEN = tuple(name for name in SOURCES if name != "amination")  # which is held out, to try descriptors on
 
 
-def settings(folder: Path, name: str) -> pd.DataFrame:
+def settings(name: str) -> pd.DataFrame:
     """A row for each distinct setting: the factors, and last the mean result, `y`."""
     source = SOURCES[name]
-    if not hashlib.sha256((folder / source.file).read_bytes()).hexdigest().startswith(source.sha256):
-        raise ValueError(f"{folder / source.file} is not the published file: its checksum differs.")
-    rows = pd.read_csv(folder / source.file, header=0 if source.header else None, keep_default_na=False)
+    path = data_file("PPCNB_LAB", source.file, source.sha256)
+    rows = pd.read_csv(path, header=0 if source.header else None, keep_default_na=False)
     rows = rows.rename(columns=str).drop(columns=list(source.aside))
     y = rows.pop(source.response).rename("y")
     rows.columns = [f"factor {k}" for k in range(rows.shape[1])]
@@ -64,9 +63,9 @@ DESCRIBED = {
 }
 
 
-def descriptors(folder: Path, name: str) -> dict[str, pd.DataFrame]:
+def descriptors(name: str) -> dict[str, pd.DataFrame]:
     """The published descriptors of a table's reagents, if it has any."""
     return {
-        f"factor {k}": pd.read_csv(folder / "descriptors" / f"{file}.csv", index_col=names)
+        f"factor {k}": pd.read_csv(data_file("PPCNB_LAB", f"descriptors/{file}.csv"), index_col=names)
         for k, (file, names) in enumerate(DESCRIBED.get(name, []))
     }
