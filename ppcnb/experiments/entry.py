@@ -21,7 +21,7 @@ import pandas as pd
 
 from ..data.datasets import Dataset
 from .board import CONTROLS, KEYS, SCORES, Benchmark, by_split
-from .protocol import load_results, judge_references
+from .protocol import judge_references, load_results
 from .studies import READING, counts, load_datasets, names, run_in_folder
 from .summaries import SPLIT, among, complete
 from .tal_study import ORACLE, PARTS, tal_tasks
