@@ -44,3 +44,4 @@
 5_experiments/514_picks_results: [5_experiments/515_picks_results]
 5_experiments/515_ranking_results: [5_experiments/516_ranking_results]
 5_experiments/516_campaign_results: [5_experiments/512_campaign_results]
+6_guides/608_notation: [6_guides/607_notation]
