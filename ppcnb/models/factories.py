@@ -6,7 +6,7 @@
 __all__ = ['EXACT_GP_ROWS', 'Maker', 'ModelFactory', 'model_factory', 'model_factories', 'is_shipped', 'study_models',
            'sized_models', 'Encoded', 'recording_failure', 'held_out_prediction', 'predict_splits']
 
-# %% ../../nbs/1_models/128_factories.ipynb #af74a58c
+# %% ../../nbs/1_models/128_factories.ipynb #ede10486
 import copy
 import inspect
 import pkgutil
@@ -15,8 +15,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Self
-
-import numpy as np
 
 from ..core.contract import FitError, fit_in_place, is_model
 from ..core.predictive import Predictive, checked_predictive, plus_factor
