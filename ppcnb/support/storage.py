@@ -51,25 +51,25 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
 
-# %% ../../nbs/9_internals/904_files.ipynb #a628ca36
-FORMAT_VERSION = 1
+# %% ../../nbs/9_internals/904_files.ipynb #0e249054
+FORMAT_VERSION = 2
 MAX_NUMBERS = 2**27
 
 
-def check_size(n_points: int, n_draws: int | None) -> None:
+def check_size(n_points: int, columns: int) -> None:
     """Refuses a prediction that is too large for a file, before anything is computed."""
-    columns = n_draws or n_points
     if n_points * columns > MAX_NUMBERS:
         raise ValueError(
             f"This prediction needs {n_points:,} × {columns:,} numbers, and a file holds {MAX_NUMBERS:,}. "
             "Save some of the points, p[rows], or fewer draws."
         )
 
-# %% ../../nbs/9_internals/904_files.ipynb #6478ecab
+# %% ../../nbs/9_internals/904_files.ipynb #7920116e
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
     """Writes `arrays` and the format's version to exactly `path`."""
+    version = FORMAT_VERSION if "factor" in arrays else 1
     with atomic_write(path) as file:
-        np.savez(file, format_version=np.array(FORMAT_VERSION), **arrays)
+        np.savez(file, format_version=np.array(version), **arrays)
 
 # %% ../../nbs/9_internals/904_files.ipynb #fcbbe764
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
@@ -88,16 +88,16 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)
 
-# %% ../../nbs/9_internals/904_files.ipynb #105f779f
+# %% ../../nbs/9_internals/904_files.ipynb #580bae7c
 def _read_archive(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
     names = {name.removesuffix(".npy") for name in archive.namelist()}
     if "format_version" in names:
         version = _read_array(archive, "format_version").tolist()
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"its format version is {version}, and this ppcnb reads {FORMAT_VERSION}; upgrade ppcnb"
+                f"its format version is {version}, and this ppcnb reads up to {FORMAT_VERSION}; upgrade ppcnb"
             )
-    spread = "deviations" if "deviations" in names else "cov"
+    spread = next((name for name in ("deviations", "factor") if name in names), "cov")
     # Only a file without a version may leave the noise out.
     noise = ["noise_var"] if names & {"noise_var", "format_version"} else []
     wanted = ["mean", spread, *noise]
@@ -110,7 +110,7 @@ def _read_archive(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
 
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """The arrays `mean`, `noise_var`, and `cov` or `deviations`, of a prediction file."""
+    """The arrays `mean`, `noise_var`, and `cov`, `deviations` or `factor`, of a prediction file."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _read_archive(archive)

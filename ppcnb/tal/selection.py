@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHODS', 'Selection', 'select', 'lcmd']
 
-# %% ../../nbs/4_tal/403_select.ipynb #93dfc804
+# %% ../../nbs/4_tal/403_select.ipynb #c8015f93
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.covariance import row_slices
-from ..core.predictive import Predictive, checked_predictive
+from ..core.predictive import Predictive, checked_predictive, factor_width
 from ..kernels.passes import Variances
 from ppcnb.support.checks import (
     AnyArray,
@@ -28,6 +28,7 @@ from ppcnb.support.checks import (
 from ..support.showing import html_table, progress_bar
 from ..support.threads import in_parallel, own_threads
 from .batch import Batch, first_best
+from .factor import greedy_from_factor
 from .greedy import LOOKAHEAD, ROUNDING, Goal, greedy, guess_and_check, shortlist_size
 from ppcnb.tal.information import (
     NOISE_FLOOR,
@@ -83,13 +84,16 @@ def _take_best(p: Predictive, batch: Batch, goal: Goal, method: str) -> Floats:
         batch.take_best(scores)
     return gains[batch.taken]
 
-# %% ../../nbs/4_tal/403_select.ipynb #40d6acca
+# %% ../../nbs/4_tal/403_select.ipynb #0a92a31d
 def _take_greedily(p: Predictive, batch: Batch, goal: Goal, max_gb: float) -> Iterator[int]:
     n_pool, n_targets, n_observed = len(batch.pool), len(goal.targets), len(batch.pending) + batch.capacity
     whole, least = (
         8e-9 * (rows * n_targets + (rows + n_targets) * n_observed)
         for rows in (n_pool, min(n_pool, 2 * shortlist_size(n_targets)))
     )
+    width = factor_width(p)
+    if goal.by_variance and width and width**2 <= n_pool * n_targets:
+        return greedy_from_factor(p, batch, goal)
     if least > max_gb:
         raise ValueError(
             f"A pool of {n_pool:,} with {n_targets:,} targets needs {whole:,.2f} GB of memory, "
