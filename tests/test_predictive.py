@@ -196,7 +196,7 @@ def test_an_oversized_array_is_refused_from_its_header(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"format_version": 2}, "version is 2.*upgrade"),
+        ({"format_version": 3}, "version is 3.*upgrade"),
         ({"draws": np.ones((3, 2))}, "holds draws, but needs"),
         ({"format_version": 1, "mean": [0.0], "cov": [[1.0]]}, "noise_var"),
         ({"mean": [0, 0], "cov": [[1, 2], [2, 1]]}, "p.npz: cov is not positive"),

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_diabetes
 
-from ppcnb import PPCWarning, Predictive, select
+import ppcnb
+from ppcnb import PPCWarning, Predictive
 from ppcnb.tal.information import batch_information
 
+select = partial(ppcnb.select, trust_draws=True)  # these beliefs are exactly their few draws
 METHODS = ["batchmig", "mig", "tig", "random"]
 each_method = pytest.mark.parametrize("method", METHODS)
 seeds = st.integers(0, 10_000)

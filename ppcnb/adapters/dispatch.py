@@ -6,9 +6,9 @@
 __all__ = ['MODULE_CACHES', 'ADDED_LOSS_TERMS', 'AnyModule', 'uncompiled', 'own_parameters', 'private_copy', 'inputs_like',
            'adapt']
 
-# %% ../../nbs/8_inputs/810_adapt.ipynb #5899cc4a
+# %% ../../nbs/8_inputs/810_adapt.ipynb #79ce8b96
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -69,23 +69,48 @@ def inputs_like(X: AnyArray, examples: Iterator["torch.Tensor"]) -> "torch.Tenso
         return X.to(example.device, copy=True)
     return torch.as_tensor(values).to(example)
 
-# %% ../../nbs/8_inputs/810_adapt.ipynb #2958719b
-def adapt(model: Any, X: AnyArray, *, noise_var: AnyArray = None, likelihood: Any = None) -> Predictive:
-    """The joint prediction of a fitted GPyTorch, BoTorch or scikit-learn model at the rows of X.
+# %% ../../nbs/8_inputs/810_adapt.ipynb #66d18eeb
+def adapt(
+    model: Any,
+    X: AnyArray,
+    *,
+    noise_var: AnyArray = None,
+    likelihood: Any = None,
+    train: Any = None,
+    validation: Any = None,
+    decode: Callable[[Any], Any] | None = None,
+    columns: int = 512,
+    seed: int = 0,
+) -> Predictive:
+    """The joint prediction of a trained torch network, or a GPyTorch, BoTorch or scikit-learn model, at X.
 
     `noise_var` is the whole noise variance of a new observation, in the units of y squared: a number or one
     per point. It takes the place of the model's, and is needed where the model has none for new points.
     `likelihood` is for a variational GPyTorch model that does not hold its own.
+
+    A network is linearised in the parameters that require gradients, and its own output is the mean:
+
+    - `train` is the pair (X, y) that it was trained on, or a `DataLoader` of such pairs.
+    - `validation`, held-out rows in the same form, sets the size of the error bars if it is given.
+    - `decode` maps its output to the mean, or to (mean, noise variance), in the units of y.
+    - `columns` is the width of the random sketch of its gradients, and `seed` draws that sketch.
     """
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if libraries & {"gpytorch", "botorch"}:
+    is_gpytorch = bool(libraries & {"gpytorch", "botorch"})
+    if likelihood is not None and not is_gpytorch:
+        raise ValueError("likelihood is only for GPyTorch models. For others, give noise_var.")
+    if "torch" in libraries and hasattr(model, "parameters") and not is_gpytorch and "pyro" not in libraries:
+        from ppcnb.adapters.linearised import linearised
+
+        return linearised([model], private_copy, X, train, validation, noise_var, decode, columns, seed)
+    if not is_gpytorch and "sklearn" not in libraries:
+        raise unsupported(model)
+    if any(each is not None for each in (train, validation, decode)):
+        raise ValueError("train, validation and decode are only for torch networks. Leave them out.")
+    if is_gpytorch:
         from ppcnb.adapters.gpytorch_models import from_gpytorch
 
         return from_gpytorch(model, X, private_copy, noise_var, likelihood)
-    if likelihood is not None:
-        raise ValueError("likelihood is only for GPyTorch models. For others, give noise_var.")
-    if "sklearn" in libraries:
-        from ppcnb.models.scikit import from_sklearn
+    from ppcnb.models.scikit import from_sklearn
 
-        return from_sklearn(model, X, noise_var)
-    raise unsupported(model)
+    return from_sklearn(model, X, noise_var)

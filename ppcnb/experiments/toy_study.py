@@ -86,11 +86,13 @@ def fit_family(seed: int, dim: int, model: str, fits: Mapping[str, Mapping[str, 
         draws[effort] = _draws(p, max(EFFORTS[effort].draws), len(fits) * seed + number).astype(np.float32)
     return Result(arrays={"draws": draws})
 
-# %% ../../nbs/5_experiments/503_toy_study.ipynb #6cd1436e
+# %% ../../nbs/5_experiments/503_toy_study.ipynb #17b3fd6e
 def tal_scores(p: Predictive, split: Split, method: str = "batchmig", seed: int = 0) -> Row:
     """The oracle's test scores after `p`, a prediction of the pool and then the test set, has picked."""
     pool, test = slice(len(split.pool)), slice(len(split.pool), None)
-    picks = select(p, pool, test, q=max(1, split.n_rows // 100), method=method, seed=seed).indices
+    picks = select(
+        p, pool, test, q=max(1, split.n_rows // 100), method=method, seed=seed, trust_draws=True
+    ).indices
     X, y = np.concatenate([split.train.X, split.pool.X[picks]]), np.append(split.train.y, split.pool.y[picks])
     after = Oracle().fit(X, y).predict(split.test.X)
     return {

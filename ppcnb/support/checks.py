@@ -180,7 +180,7 @@ def noting_warnings(quiet: bool = False) -> Iterator[list[str]]:
     finally:
         _LISTENERS.reset(outside)
 
-# %% ../../nbs/9_internals/901_checks.ipynb #3946c09c
+# %% ../../nbs/9_internals/901_checks.ipynb #0c39e277
 BY_DRAWS = (
     "    draws = ...  # (n_draws, n_points); each row is one function, evaluated at every point\n"
     "    p = ppcnb.Predictive.from_samples(draws, noise_var=...)"
@@ -190,10 +190,10 @@ BY_DRAWS = (
 def unsupported(model: Any, reason: str = "which adapt does not know") -> ValueError:
     """For a model that has no adapter."""
     return ValueError(
-        f"model is of type {type(model).__name__}, {reason}. adapt takes GPyTorch and BoTorch Gaussian "
-        "processes, and scikit-learn's Gaussian processes, Bayesian linear models, forests and bagging. "
-        "ppcnb.adapters has from_networks, from_dropout and from_pyro, and ppcnb's own models have "
-        f"predict(X). For anything else, pass draws:\n{BY_DRAWS}"
+        f"model is of type {type(model).__name__}, {reason}. adapt takes torch networks, GPyTorch and "
+        "BoTorch Gaussian processes, and scikit-learn's Gaussian processes, Bayesian linear models, forests "
+        "and bagging. ppcnb.adapters has from_networks, from_dropout, from_features and from_pyro, and "
+        f"ppcnb's own models have predict(X). For anything else, pass draws:\n{BY_DRAWS}"
     )
 
 

@@ -64,7 +64,7 @@ def latex_table(cells: pd.DataFrame) -> str:
     style.format_index(axis="columns", escape="latex")
     return style.to_latex(hrules=True, column_format="l" + "r" * cells.shape[1])
 
-# %% ../../nbs/9_internals/903_showing.ipynb #fedeff36
+# %% ../../nbs/9_internals/903_showing.ipynb #e378e4c9
 logger = logging.getLogger("ppcnb")
 
 
@@ -79,7 +79,7 @@ def is_watched() -> bool:
     return (sys.stderr.isatty() or "ipykernel" in sys.modules) and os.environ.get("PPCNB_PROGRESS") != "0"
 
 
-def progress_bar(total: int, label: str, progress: bool | None = None, unit: str = "step") -> tqdm:
+def progress_bar(total: int | None, label: str, progress: bool | None = None, unit: str = "step") -> tqdm:
     """A bar to use in a `with` block; call `update()` on it as work is done."""
     shown = is_watched() if progress is None else progress
     return tqdm(

@@ -20,15 +20,16 @@ from .batch import Batch
 from .greedy import Goal
 from .information import NOISE_FLOOR, tracked_points
 
-# %% ../../nbs/4_tal/410_factor_picks.ipynb #40e1f613
+# %% ../../nbs/4_tal/410_factor_picks.ipynb #b74ed4c4
 def target_root(p: Predictive, goal: Goal) -> Floats:
-    """L, (m, m), with L Lᵀ the weighted sum of φ φᵀ over the targets."""
+    """L, with m rows, such that L Lᵀ is the weighted sum of φ φᵀ over the targets."""
     moment = 0
     for some in row_slices(len(goal.targets), 512):
         features = kept_factor(p[goal.targets[some]]) * np.sqrt(goal.weights[some, None])
         moment += features.T @ features
     values, vectors = np.linalg.eigh(moment)
-    return vectors * np.sqrt(np.maximum(values, 0))
+    kept = values > 1e-14 * values[-1]  # the rest is rounding
+    return vectors[:, kept] * np.sqrt(values[kept])
 
 # %% ../../nbs/4_tal/410_factor_picks.ipynb #dcdb01ec
 class Weights:
@@ -111,7 +112,7 @@ def guessed(
         vectors.append(weights.observe(short.factor[best], short.noise_var[best]))
     return places[taken[1:]].tolist(), np.vstack(vectors)
 
-# %% ../../nbs/4_tal/410_factor_picks.ipynb #c70b3658
+# %% ../../nbs/4_tal/410_factor_picks.ipynb #25a82e9f
 LONGEST_GUESS = 32
 
 
@@ -120,15 +121,11 @@ def greedy_from_factor(p: Predictive, batch: Batch, goal: Goal) -> Iterator[int]
     noise_var = np.maximum(p.noise_var, NOISE_FLOOR * p.var)
     weights = Weights(target_root(p, goal), len(batch.pending) + batch.capacity)
     points, unknown = tracked_points(p, batch.pool), np.zeros(len(batch.pool))
-    places = points.searchsorted(batch.pool)
-    candidates = Candidates(
-        kept_factor(p[points]), places, p.var[batch.pool], noise_var[batch.pool], unknown, unknown
-    )
+    factor, places = kept_factor(p[points]), points.searchsorted(batch.pool)
+    candidates = Candidates(factor, places, p.var[batch.pool], noise_var[batch.pool], unknown, unknown)
     for some in row_slices(len(batch.pending), len(points)):
-        pending = batch.pending[some]
-        vectors = np.array(
-            [weights.observe(*each)[0] for each in zip(kept_factor(p[pending]), noise_var[pending])]
-        )
+        pending = zip(kept_factor(p[batch.pending[some]]), noise_var[batch.pending[some]])
+        vectors = np.array([weights.observe(*each)[0] for each in pending])
         candidates.update(np.linalg.norm(candidates.products(vectors), axis=0), unknown)
     candidates.recompute(weights)
     yield (place := batch.take_best(candidates.gains / batch.costs))

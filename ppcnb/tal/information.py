@@ -120,7 +120,7 @@ class Conditioned:
         in_parallel(lambda some: np.copyto(whole[some], band(some)), parts)
         return whole
 
-# %% ../../nbs/4_tal/401_information.ipynb #c63c78aa
+# %% ../../nbs/4_tal/401_information.ipynb #30009629
 def conditioned(p: Predictive, needed: Positions, observed: Positions, room: int) -> Conditioned:
     """`p` at the `needed` points, given the `observed` ones, with `room` for more."""
     belief = Conditioned(p, tracked_points(p, np.concatenate([needed, observed])), len(observed) + room)
@@ -129,14 +129,27 @@ def conditioned(p: Predictive, needed: Positions, observed: Positions, room: int
             belief.observe(z, column)
     return belief
 
-
+# %% ../../nbs/4_tal/401_information.ipynb #d069461f
 def gains_in_order(
     p: Predictive, observed: Positions, targets: Positions, weights: AnyArray = None
 ) -> Floats:
     """The nats about the targets that each observation adds to those before it."""
-    belief = Conditioned(p, np.unique(np.concatenate([observed, targets])), len(observed))
-    weights, gains = target_weights(weights, len(targets)), []
-    for z, column in zip(observed, belief.columns(observed)):
-        explained = belief.observe(z, column)[targets] ** 2
-        gains.append(0.5 * weights @ np.log1p(explained * inverse_scale(belief.var[targets]) ** 2))
-    return np.array(gains)
+    weights, picks = target_weights(weights, len(targets)), np.arange(len(observed))
+    own = Conditioned(p[observed], picks, len(observed))
+    root, most = np.empty((len(picks), len(picks))), np.empty(len(picks))
+    for z, column in zip(picks, own.columns(picks)):
+        var, noisy_var = own.var[z], own.var[z] + own.noise_var[z]
+        root[:, z], most[z] = own.observe(z, column), var / noisy_var
+        root[z, z] = np.sqrt(noisy_var)
+
+    def band(some: slice) -> Floats:
+        updates = solve_triangular(root, p.cov(observed, targets[some]), lower=True, check_finite=False)
+        var, gains = p.var[targets[some]], []
+        floor = 1e-16 * var
+        for update, share in zip(updates, most):
+            explained = np.minimum(update**2, share * var)
+            var = np.maximum(var - explained, floor)
+            gains.append(0.5 * weights[some] @ np.log1p(explained / (var + 1e-300)))
+        return np.array(gains)
+
+    return np.sum(in_parallel(band, row_slices(len(targets), max(len(observed), 256))), axis=0)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHODS', 'Selection', 'select', 'lcmd']
 
-# %% ../../nbs/4_tal/403_select.ipynb #c8015f93
+# %% ../../nbs/4_tal/403_select.ipynb #9a114802
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,6 +21,7 @@ from ppcnb.support.checks import (
     Positions,
     as_choice,
     as_count,
+    as_flag,
     as_positions,
     as_positive,
     warn,
@@ -61,7 +62,7 @@ class Selection:
             index=False,
         )
 
-# %% ../../nbs/4_tal/403_select.ipynb #d5e3f691
+# %% ../../nbs/4_tal/403_select.ipynb #a5ea2b17
 def _mig(belief: Conditioned, pool: Positions, goal: Goal) -> Floats:
     def band(some: slice) -> Floats:
         rows, block = pool[some], belief.block(pool[some], goal.targets)
@@ -72,7 +73,7 @@ def _mig(belief: Conditioned, pool: Positions, goal: Goal) -> Floats:
 
 
 def _take_best(p: Predictive, batch: Batch, goal: Goal, method: str) -> Floats:
-    """Fills the batch by "mig" or "tig", and returns the picks' gains."""
+    """Fills the batch by "mig" or "tig", and returns the whole pool's gains."""
     belief, pool = conditioned(p, np.concatenate([batch.pool, goal.targets]), batch.pending, 0), batch.pool
     gains = (
         _mig(belief, pool, goal)
@@ -82,7 +83,7 @@ def _take_best(p: Predictive, batch: Batch, goal: Goal, method: str) -> Floats:
     scores = np.where(gains > ROUNDING, gains, 0) / batch.costs
     while not batch.full:
         batch.take_best(scores)
-    return gains[batch.taken]
+    return gains
 
 # %% ../../nbs/4_tal/403_select.ipynb #0a92a31d
 def _take_greedily(p: Predictive, batch: Batch, goal: Goal, max_gb: float) -> Iterator[int]:
@@ -104,18 +105,29 @@ def _take_greedily(p: Predictive, batch: Batch, goal: Goal, max_gb: float) -> It
         return guess_and_check(p, batch, goal)
     return greedy(p, batch, goal, np.arange(n_pool))
 
-# %% ../../nbs/4_tal/403_select.ipynb #ddc9e98d
-def _picks(p: Predictive, batch: Batch, goal: Goal, method: str, seed: int, max_gb: float) -> Iterator[int]:
+# %% ../../nbs/4_tal/403_select.ipynb #636b64f9
+def _picks(p: Predictive, batch: Batch, goal: Goal, method: str, max_gb: float) -> Iterator[int]:
     if method == "lcmd":
         lcmd(p, batch)
-    elif method == "random":
-        lots = np.random.default_rng(seed).permutation(len(batch.pool)).astype(float)
-        while not batch.full:
-            yield batch.take_best(lots)
-    else:
+    elif not batch.full:
         yield from _take_greedily(p, batch, goal, max_gb)
 
-# %% ../../nbs/4_tal/403_select.ipynb #dbe5655f
+# %% ../../nbs/4_tal/403_select.ipynb #0bb2c847
+def _informed(p: Predictive, batch: Batch, method: str, trust_draws: bool) -> int:
+    """How many of the picks `method` should make."""
+    if method == "random":
+        return 0
+    if trust_draws or p.n_draws is None or method in ("tig", "lcmd"):
+        return batch.capacity
+    count = max(0, p.n_draws - 1 - len(batch.pending))
+    if count < batch.capacity:
+        warn(
+            f"The {p.n_draws} draws of p can inform only {count} of these picks, so the rest are random. "
+            "Use more draws. For an ensemble of torch networks, give from_networks train=(X, y)."
+        )
+    return min(count, batch.capacity)
+
+# %% ../../nbs/4_tal/403_select.ipynb #fef00281
 @own_threads()
 def select(
     p: Predictive,
@@ -129,13 +141,16 @@ def select(
     costs: AnyArray = None,
     max_cost: float | None = None,
     seed: int = 0,
+    trust_draws: bool = False,
     max_gb: float = 4.0,
     progress: bool | None = None,
 ) -> Selection:
     """Picks `q` points of `pool` to measure, so as to learn about f at `targets`.
 
     - `pool`, `targets` and `pending` are positions in `p`, and may overlap. The first two default to all.
-    - `method` is "batchmig", "mig", "tig", "variance", "lcmd" or "random". Only "random" uses `seed`.
+    - `method` is "batchmig", "mig", "tig", "variance", "lcmd" or "random".
+    - S draws can inform S − 1 picks by "batchmig", "mig" or "variance". Any further picks are random, unless
+      `trust_draws`. Random picks come from `seed`.
     - `pending` points are being measured already: they are not picked, and gains are on top of theirs.
     - `weights`, one per target, say how much each matters; only their ratios count.
     - With `costs`, one per pool point, picks go by gain per cost. `max_cost` limits their total, and may
@@ -156,12 +171,23 @@ def select(
             f"noise_var is below {NOISE_FLOOR:g} of the latent variance, which is too little to resolve. "
             "Picks and gains are for noise at that level."
         )
+    capacity, batch.capacity = (
+        batch.capacity,
+        _informed(p, batch, method, as_flag(trust_draws, "trust_draws")),
+    )
     if method in ("mig", "tig"):
-        gains = _take_best(p, batch, goal, method)
+        alone = _take_best(p, batch, goal, method)
     else:
         with progress_bar(batch.capacity, method, progress, unit="pick") as bar:
-            for _ in _picks(p, batch, goal, method, seed, max_gb):
+            for _ in _picks(p, batch, goal, method, max_gb):
                 bar.update()
+    batch.capacity = capacity
+    lots = np.random.default_rng(seed).permutation(len(batch.pool)).astype(float)
+    while not batch.full:
+        batch.take_best(lots)
+    if method in ("mig", "tig"):
+        gains = alone[batch.taken]
+    else:
         gains = gains_in_order(p, np.append(batch.pending, batch.positions), goal.targets, goal.weights)
         gains = gains[len(batch.pending) :]
     if method not in ("random", "lcmd") and gains.max() <= ROUNDING:
