@@ -64,7 +64,7 @@ def _predict(model: Model, X: Floats) -> Predictive:
         )
     return p
 
-# %% ../../nbs/4_tal/406_loop.ipynb #46ed45ee
+# %% ../../nbs/4_tal/406_loop.ipynb #249d0264
 def _fit(model: Model, split: Split, picked: Positions) -> None:
     model.fit(
         np.vstack([split.train.X, split.pool.X[picked]]),
@@ -76,7 +76,9 @@ def _pick(
     model: Model, candidates: Floats, targets: Floats, q: int, acquisition: str, max_gb: float
 ) -> Positions:
     p, n = _predict(model, np.vstack([candidates, targets])), len(candidates)
-    return select(p, slice(n), slice(n, None), q, acquisition, max_gb=max_gb, progress=False).indices
+    return select(
+        p, slice(n), slice(n, None), q, acquisition, trust_draws=True, max_gb=max_gb, progress=False
+    ).indices
 
 
 def _score(model: Model, split: Split, picks: Positions) -> dict[str, float]:

@@ -85,7 +85,7 @@ def _take_best(p: Predictive, batch: Batch, goal: Goal, method: str) -> Floats:
         batch.take_best(scores)
     return gains
 
-# %% ../../nbs/4_tal/403_select.ipynb #0a92a31d
+# %% ../../nbs/4_tal/403_select.ipynb #a52712db
 def _take_greedily(p: Predictive, batch: Batch, goal: Goal, max_gb: float) -> Iterator[int]:
     n_pool, n_targets, n_observed = len(batch.pool), len(goal.targets), len(batch.pending) + batch.capacity
     whole, least = (
@@ -93,7 +93,7 @@ def _take_greedily(p: Predictive, batch: Batch, goal: Goal, max_gb: float) -> It
         for rows in (n_pool, min(n_pool, 2 * shortlist_size(n_targets)))
     )
     width = factor_width(p)
-    if goal.by_variance and width and width**2 <= n_pool * n_targets:
+    if goal.by_variance and width and width**2 <= n_pool * n_targets and 4e-9 * n_pool * width <= max_gb:
         return greedy_from_factor(p, batch, goal)
     if least > max_gb:
         raise ValueError(
