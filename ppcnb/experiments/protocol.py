@@ -7,7 +7,7 @@ __all__ = ['RESULTS', 'PAPER_TABLES', 'RULE', 'VIEWS', 'REFERENCE_FORMAT', 'pape
            'model_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
            'reference_path', 'read_references', 'shipped_references', 'judge_references']
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #a1ce3e5c
+# %% ../../nbs/5_experiments/501_protocol.ipynb #99d5a1bd
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import ppcnb
-from ..core.covariance import DenseCovariance, SampleCovariance
+from ..core.covariance import DenseCovariance, FactorCovariance, SampleCovariance
 from ..core.predictive import Predictive, stored_arrays
 from ..data.datasets import DATASET_NAMES, Dataset
 from ..metrics.cross_normalised import Reference
@@ -67,7 +67,7 @@ def study_settings(model: str, dataset: str, budget: str) -> dict[str, Any]:
     tuned = dataset_settings(model, dataset) if dataset in DATASET_NAMES else {}
     return {"budget": budget, **budget_settings(model, budget), **tuned}
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #49858d37
+# %% ../../nbs/5_experiments/501_protocol.ipynb #265dbad8
 def as_arrays(p: Predictive) -> Arrays:
     """The arrays that `p.save` writes, with the large one in float32."""
     arrays = stored_arrays(p)
@@ -76,8 +76,9 @@ def as_arrays(p: Predictive) -> Arrays:
 
 def from_arrays(arrays: Arrays) -> Predictive:
     """The prediction that `as_arrays` was given."""
-    key, form = ("cov", DenseCovariance) if "cov" in arrays else ("deviations", SampleCovariance)
-    return Predictive(arrays["mean"], form(arrays[key].astype(float)), arrays["noise_var"])
+    forms = {"cov": DenseCovariance, "deviations": SampleCovariance, "factor": FactorCovariance}
+    (key,) = forms.keys() & arrays.keys()
+    return Predictive(arrays["mean"], forms[key](arrays[key].astype(float)), arrays["noise_var"])
 
 # %% ../../nbs/5_experiments/501_protocol.ipynb #12d31a79
 RULE = (
