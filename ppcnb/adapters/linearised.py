@@ -132,7 +132,7 @@ def linearise(rows: Rows, tangents: Sequence[Tangent], root: Tensor | None = Non
             bar.update(len(X))
     return [_joined(list(each), rows.name) for each in zip(*parts)]
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #44094dba
+# %% ../../nbs/8_inputs/817_linearised.ipynb #5acf661c
 RATIOS = torch.logspace(-3, 1, 25, dtype=torch.float64)
 
 
@@ -146,7 +146,7 @@ def held_out_errors(features: Tensor, held_out: Floats, residuals: Floats) -> Er
     totals = latent(RATIOS) + RATIOS[:, None]
     scales = (torch.from_numpy(residuals) ** 2 / totals).mean(1) + 1e-300
     ratio = likely_ratio(RATIOS, -0.5 * (len(residuals) * scales.log() + totals.log().sum(1)))
-    return Errors(ratio, residuals, latent(RATIOS.new_tensor([ratio]))[0].numpy())
+    return Errors(ratio, 1.05 * residuals, latent(RATIOS.new_tensor([ratio]))[0].numpy())
 
 # %% ../../nbs/8_inputs/817_linearised.ipynb #19e74599
 def shaken(network: Averaged, n_rows: int, seed: int) -> Averaged:
