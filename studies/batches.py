@@ -70,7 +70,9 @@ def one_batch(seed: int, picker: str, dataset: Dataset, inputs: Mapping[str, Arr
     if picker in RECIPES:
         model = selector_of(picker, dataset, seed, len(split.train))
         belief, method = model.fit(split.train.X, split.train.y).predict(rows), "batchmig"
-    picks = select(belief, slice(n), slice(n, None), sizes[-1], method, seed=seed, progress=False).indices
+    picks = select(
+        belief, slice(n), slice(n, None), sizes[-1], method, seed=seed, trust_draws=True, progress=False
+    ).indices
     labels = {"dataset": dataset.name, "seed": seed, "selector": picker}
     found = zip(SIZES, gains(truth, split, picks, sizes))
     return Result({"batches": [labels | {"size": k, "expected": a, "realised": b} for k, (a, b) in found]})

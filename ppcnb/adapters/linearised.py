@@ -160,19 +160,19 @@ def shaken(network: Averaged, n_rows: int, seed: int) -> Averaged:
             weights += (keep - 1) * centred + (1 - keep**2) ** 0.5 * shuffle
     return network
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #d5dcec9d
+# %% ../../nbs/8_inputs/817_linearised.ipynb #0956dfb5
 MARGIN = 1.15
 
 
 def training_errors(features: Tensor, fitted: Linearised, forgetful: Linearised, n_parameters: int) -> Errors:
     """From the training rows alone, as the network sees them and as its shaken copy does."""
-    spectrum, n = Spectrum.of(torch.from_numpy(forgetful.features)), len(features)
-    y = torch.from_numpy(forgetful.y - forgetful.y.mean())
-    ratio = likely_ratio(RATIOS, spectrum.log_evidence(y, RATIOS, n))
-    residuals = MARGIN * (spectrum.residuals(y, ratio) / (1 - spectrum.leverages(ratio))).numpy()
+    y, n = torch.from_numpy(fitted.y - fitted.y.mean()), len(features)
+    own, other = Spectrum.of(features), Spectrum.of(torch.from_numpy(forgetful.features))
+    low, high = (likely_ratio(RATIOS, each.log_evidence(y, RATIOS, n)) for each in (own, other))
+    residuals = MARGIN * (other.residuals(y, high) / (1 - other.leverages(high))).numpy()
     if 2 * n_parameters < n:
         residuals = min(residuals, fitted.residuals / (1 - n_parameters / n), key=np.linalg.norm)
-    leverages = Spectrum.of(features).leverages(ratio).numpy()
+    leverages = own.leverages(ratio := (low * high) ** 0.5).numpy()
     return Errors(
         ratio, max(residuals, fitted.residuals, key=np.linalg.norm), ratio * leverages / (1 - leverages)
     )

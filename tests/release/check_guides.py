@@ -52,7 +52,7 @@ def as_read(cell):
     return cell
 
 
-@pytest.mark.parametrize("name", ["000_tour", "601", "602", "603", "604"])
+@pytest.mark.parametrize("name", ["000_tour", "601", "602", "603", "604", "606"])
 def test_a_guide_runs_as_shown(opened, tmp_path, name):
     shown = as_pasted(opened(name).evaluate(BLOCKS))
     assert sum(bool(cell.outputs) for cell in shown) >= 3
