@@ -140,7 +140,7 @@ def exact_kernel(network, X, X_train):
 
 
 def distance_from_a_gp(p, K):
-    """The relative error of p's covariance from the nearest GP posterior with a multiple of K as its kernel."""
+    """The relative error of p's covariance from the nearest GP posterior with the kernel c K."""
     n, noise = len(p), p.noise_var[0]
 
     def error(log_scale):

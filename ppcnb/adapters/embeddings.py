@@ -77,12 +77,12 @@ class Head:
         in_parallel(fill, row_slices(*features.shape))
         return mean, factor
 
-# %% ../../nbs/8_inputs/818_embeddings.ipynb #fa0ea00b
+# %% ../../nbs/8_inputs/818_embeddings.ipynb #80eb9a02
 def _pair(given: AnyArray, name: str, features: AnyArray, width: int) -> tuple[Floats, Floats]:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise ValueError(f"{name} must be a pair (features, y).")
     check_same_columns(features, given[0], name)
-    rows, y = labelled(*given, prefix=f"{name}'s ")
+    rows, y = labelled(given[0], given[1], prefix=f"{name}'s ")
     if rows.shape[1] != width:
         raise ValueError(
             f"features has {width} columns, but {name} has {rows.shape[1]}. Embed all rows alike."

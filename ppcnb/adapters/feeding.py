@@ -109,7 +109,7 @@ def _is_in_order(loader: DataLoader) -> bool:
     )
     return ordered and not getattr(loader.batch_sampler, "drop_last", False)
 
-# %% ../../nbs/8_inputs/815_feeding.ipynb #e9f4e2d0
+# %% ../../nbs/8_inputs/815_feeding.ipynb #e63fb3a4
 @dataclass(frozen=True, eq=False)
 class Rows:
     """The inputs X of the argument `name`, and any responses `y`. A loader that is `paired` gives both."""
@@ -149,10 +149,12 @@ class Rows:
         """The inputs and their responses, up to `size` rows at a time. With no responses, those are empty."""
         start = 0
         for inputs, responses in self._pieces():
-            if not (isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0)) or hasattr(inputs, "nnz"):
+            has_rows = isinstance(inputs, list | tuple) or len(getattr(inputs, "shape", ())) > 0
+            if not has_rows or hasattr(inputs, "nnz"):  # SciPy's sparse matrices have nnz
                 raise ValueError(f"{self.name} {_REMEDY}, not a {type(inputs).__name__}.")
+            by_position: AnyArray = getattr(inputs, "iloc", inputs)
             for first in range(0, len(inputs), size):
-                batch = _as_tensor(getattr(inputs, "iloc", inputs)[first : first + size], self.name, start)
+                batch = _as_tensor(by_position[first : first + size], self.name, start)
                 y, at = (responses, first) if self.paired else (self.y, start)
                 yield batch, np.empty(0) if y is None else y[at : at + len(batch)]
                 start += len(batch)

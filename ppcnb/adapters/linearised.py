@@ -148,16 +148,16 @@ def held_out_errors(features: Tensor, held_out: Floats, residuals: Floats) -> Er
     ratio = likely_ratio(RATIOS, -0.5 * (len(residuals) * scales.log() + totals.log().sum(1)))
     return Errors(ratio, 1.05 * residuals, latent(RATIOS.new_tensor([ratio]))[0].numpy())
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #19e74599
+# %% ../../nbs/8_inputs/817_linearised.ipynb #8ac68dfb
 def shaken(network: Averaged, n_rows: int, seed: int) -> Averaged:
     """A copy whose weights no longer remember single training rows."""
-    network = Averaged(copy.deepcopy(network.members), network.decode)
+    network = Averaged(copy.deepcopy(list(network.members)), network.decode)
     keep, generator = min(0.8, (n_rows / (n_rows + 400)) ** 0.5), torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for weights in (each for each in network.parameters() if each.requires_grad):
             centred = weights - weights.mean()
             shuffle = centred.flatten()[torch.randperm(weights.numel(), generator=generator)].view_as(weights)
-            weights += (keep - 1) * centred + (1 - keep**2) ** 0.5 * shuffle
+            weights.add_((keep - 1) * centred + (1 - keep**2) ** 0.5 * shuffle)
     return network
 
 # %% ../../nbs/8_inputs/817_linearised.ipynb #0956dfb5

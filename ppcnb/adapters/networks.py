@@ -61,7 +61,7 @@ def _seeded_call(network: nn.Module, seed: int, X: Tensor) -> Any:
     with seeded(seed):
         return network(X)
 
-# %% ../../nbs/8_inputs/811_networks.ipynb #590e32d3
+# %% ../../nbs/8_inputs/811_networks.ipynb #fb665e92
 def from_networks(
     networks: Iterable[nn.Module],
     X: AnyArray,
@@ -83,7 +83,7 @@ def from_networks(
     as for `adapt`.
     """
     several = isinstance(networks, Iterable) and not isinstance(networks, nn.Sequential)
-    members = list(networks) if several else [networks]
+    members: list[Any] = list(networks) if several else [networks]
     if len(members) < 2:
         raise ValueError(
             "networks must be a list of at least 2 networks. For one, use ppcnb.adapt, or from_dropout."

@@ -95,9 +95,9 @@ def patches(x: Tensor, size: Sequence[int], stride: Any, padding: Any, dilation:
         x = x.unfold(axis, span + 1, step)[..., ::gap]
     return x.movedim(1, len(size) + 1).flatten(1, len(size)).flatten(2)
 
-# %% ../../nbs/8_inputs/816_tangent.ipynb #5a943860
+# %% ../../nbs/8_inputs/816_tangent.ipynb #e8e4267d
 _CONVOLUTION = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
-ARGUMENTS = {
+ARGUMENTS: dict[Any, tuple[str, ...]] = {
     functional.linear: ("input", "weight", "bias"),
     functional.embedding: (
         "input",

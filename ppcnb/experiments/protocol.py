@@ -7,7 +7,8 @@ __all__ = ['RESULTS', 'PAPER_TABLES', 'RULE', 'VIEWS', 'REFERENCE_FORMAT', 'pape
            'model_settings', 'study_settings', 'as_arrays', 'from_arrays', 'read_shipped', 'load_results',
            'reference_path', 'read_references', 'shipped_references', 'judge_references']
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #99d5a1bd
+# %% ../../nbs/5_experiments/501_protocol.ipynb #8c350e71
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def study_settings(model: str, dataset: str, budget: str) -> dict[str, Any]:
     tuned = dataset_settings(model, dataset) if dataset in DATASET_NAMES else {}
     return {"budget": budget, **budget_settings(model, budget), **tuned}
 
-# %% ../../nbs/5_experiments/501_protocol.ipynb #265dbad8
+# %% ../../nbs/5_experiments/501_protocol.ipynb #beb46070
 def as_arrays(p: Predictive) -> Arrays:
     """The arrays that `p.save` writes, with the large one in float32."""
     arrays = stored_arrays(p)
@@ -76,7 +77,11 @@ def as_arrays(p: Predictive) -> Arrays:
 
 def from_arrays(arrays: Arrays) -> Predictive:
     """The prediction that `as_arrays` was given."""
-    forms = {"cov": DenseCovariance, "deviations": SampleCovariance, "factor": FactorCovariance}
+    forms: dict[str, Callable] = {
+        "cov": DenseCovariance,
+        "deviations": SampleCovariance,
+        "factor": FactorCovariance,
+    }
     (key,) = forms.keys() & arrays.keys()
     return Predictive(arrays["mean"], forms[key](arrays[key].astype(float)), arrays["noise_var"])
 

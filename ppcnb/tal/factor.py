@@ -20,10 +20,10 @@ from .batch import Batch, first_best
 from .greedy import Goal
 from .information import NOISE_FLOOR
 
-# %% ../../nbs/4_tal/410_factor_picks.ipynb #b74ed4c4
+# %% ../../nbs/4_tal/410_factor_picks.ipynb #1c217ccd
 def target_root(p: Predictive, goal: Goal) -> Floats:
     """L, with m rows, such that L Lᵀ is the weighted sum of φ φᵀ over the targets."""
-    moment = 0
+    moment = np.zeros((kept_factor(p[:1]).shape[1],) * 2)
     for some in row_slices(len(goal.targets), 512):
         features = kept_factor(p[goal.targets[some]]) * np.sqrt(goal.weights[some, None])
         moment += features.T @ features
@@ -68,7 +68,7 @@ class Weights:
         self.count += 1
         return np.array([u, v])
 
-# %% ../../nbs/4_tal/410_factor_picks.ipynb #2d9ee7b4
+# %% ../../nbs/4_tal/410_factor_picks.ipynb #fa05c6a9
 @dataclass(eq=False)
 class Screen:
     """Candidates' features, with their variances and overlaps, now and when last computed in full."""
@@ -92,7 +92,7 @@ class Screen:
     def products(self, vectors: Floats) -> np.ndarray:
         """Each vector's dot product with each candidate's features."""
         vectors = vectors.astype(self.features.dtype)
-        bands = row_slices(*self.features.shape, 500_000)
+        bands = row_slices(len(self.features), self.features.shape[1], 500_000)
         return np.hstack(in_parallel(lambda band: vectors @ self.features[band].T, bands))
 
     def recompute(self, weights: Weights) -> None:
@@ -101,7 +101,7 @@ class Screen:
         def overlaps(band: slice) -> np.ndarray:
             return np.vecdot(at_targets := self.features[band] @ root, at_targets)
 
-        bands = row_slices(*self.features.shape, 500_000)
+        bands = row_slices(len(self.features), self.features.shape[1], 500_000)
         self.overlap = self.first_overlap = np.concatenate(in_parallel(overlaps, bands), dtype=float)
 
     def update(self, along_u: np.ndarray, along_v: np.ndarray) -> None:
@@ -137,13 +137,14 @@ def take_best(batch: Batch, screen: Screen, weights: Weights) -> int:
     exact = [weights.gains(batch.pool[rivals[some]]) for some in row_slices(len(rivals), len(weights.root))]
     return batch.take(int(rivals[first_best(np.concatenate(exact) * worth[rivals])]))
 
-# %% ../../nbs/4_tal/410_factor_picks.ipynb #72474fff
+# %% ../../nbs/4_tal/410_factor_picks.ipynb #a1b252cd
 def guessed(batch: Batch, screen: Screen, weights: Weights, count: int) -> tuple[list[int], Floats]:
     """Observes the last pick and up to `count` likely next ones. Returns the guesses, and all the vectors."""
     size = min(batch.open.sum(), max(1000, len(batch.pool) // 50))
     places = np.argpartition(np.where(batch.open, -screen.gains / batch.costs, np.inf), size - 1)[:size]
     places.sort()
-    short, taken, vectors = screen.only(places), [], [weights.observe(batch.pool[batch.taken[-1]])]
+    short, vectors = screen.only(places), [weights.observe(batch.pool[batch.taken[-1]])]
+    taken: list[int] = []
     for _ in range(min(count, size)):
         short.update(*(short.features @ each for each in vectors[-1].astype(short.features.dtype)))
         scores = short.gains / batch.costs[places]

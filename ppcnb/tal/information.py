@@ -129,7 +129,7 @@ def conditioned(p: Predictive, needed: Positions, observed: Positions, room: int
             belief.observe(z, column)
     return belief
 
-# %% ../../nbs/4_tal/401_information.ipynb #d069461f
+# %% ../../nbs/4_tal/401_information.ipynb #91fc3b6b
 def gains_in_order(
     p: Predictive, observed: Positions, targets: Positions, weights: AnyArray = None
 ) -> Floats:
@@ -137,7 +137,7 @@ def gains_in_order(
     weights, picks = target_weights(weights, len(targets)), np.arange(len(observed))
     own = Conditioned(p[observed], picks, len(observed))
     root, most = np.empty((len(picks), len(picks))), np.empty(len(picks))
-    for z, column in zip(picks, own.columns(picks)):
+    for z, column in enumerate(own.columns(picks)):
         var, noisy_var = own.var[z], own.var[z] + own.noise_var[z]
         root[:, z], most[z] = own.observe(z, column), var / noisy_var
         root[z, z] = np.sqrt(noisy_var)
