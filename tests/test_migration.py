@@ -87,3 +87,9 @@ def test_a_model_with_no_stored_fingerprint_is_warned_of(tmp_path, monkeypatch):
     work_in_a_copy(CASES / "aec2401", tmp_path, monkeypatch)
     with pytest.warns(ppcnb.PPCWarning, match="has no fingerprint of"):
         benchmark({"ridge": BayesianRidge()}, seeds=[1], baselines="run", budget="quick", out="benchmark")
+
+
+def test_a_baseline_entered_again_gets_its_own_mean_xll(tmp_path, monkeypatch):
+    work_in_a_copy(CASES / "bd74981/xll", tmp_path, monkeypatch)
+    board = benchmark({"again": "gp"}, seeds=[1], baselines=".", budget="quick").leaderboard
+    assert board.xll_gain["again"] == pytest.approx(board.xll_gain["gp"], abs=2e-3)

@@ -65,7 +65,7 @@ def with_controls(model: str, p: Predictive, is_gp: bool) -> dict[str, Predictiv
     controls = {name: with_strength(p, strength) for name, strength in WEAKENED.items()} if is_gp else {}
     return {model: p} | controls
 
-# %% ../../nbs/5_experiments/505_xll_study.ipynb #5bcf8bab
+# %% ../../nbs/5_experiments/505_xll_study.ipynb #c01a4f64
 def the_seven(references: Mapping[str, Reference]) -> Mapping[str, Reference]:
     """Those of the paper's models, or all if there is none."""
     return {name: references[name] for name in PAPER_MODELS if name in references} or references
@@ -77,12 +77,15 @@ def entry_tables(
     fixed: Mapping[str, Reference],
     judges: Mapping[str, Reference],
     labels: Row,
+    shipped: Mapping[str, Reference] | None = None,
 ) -> dict[str, list[Row]]:
-    """`entries` under each of the `fixed` references, and `judged` under the best of the `judges`."""
+    """`entries` under each of the `fixed` references, and `judged` under the best of the `judges`.
+
+    The XLL in `judged` is a mean over any `shipped` references, or else over the paper's models.
+    """
     entries = [row for name, p in versions.items() for row in reference_rows(name, p, y, fixed)]
-    judged = [
-        judged_row(name, p, y, judges, fixed or the_seven(judges)) for name, p in versions.items() if judges
-    ]
+    averaged = shipped or the_seven(fixed or judges)
+    judged = [judged_row(name, p, y, judges, averaged) for name, p in versions.items() if judges]
     return {"entries": [labels | row for row in entries], "judged": [labels | row for row in judged]}
 
 # %% ../../nbs/5_experiments/505_xll_study.ipynb #909c5a83
@@ -93,7 +96,7 @@ def validation_rows(split: Split, seed: int) -> Positions:
     """The positions in the pool at which validation predictions are kept."""
     return np.sort(np.random.default_rng(seed).permutation(len(split.pool))[:MAX_VALIDATION_ROWS])
 
-# %% ../../nbs/5_experiments/505_xll_study.ipynb #eef4f3d1
+# %% ../../nbs/5_experiments/505_xll_study.ipynb #024eec8b
 def fit_model(
     seed: int,
     dataset: Dataset,
@@ -138,9 +141,10 @@ def fit_model(
         "fit_seconds": seconds,
         "diagnostics": json.dumps(plain(getattr(fitted, "diagnostics", {}))),
     }
-    fixed = references or shipped_references(dataset, seed)
-    versions = with_controls(model, p, is_gp)
-    scores = entry_tables(versions, y, fixed, judges or {}, where | {"validation": took})
+    shipped, versions = shipped_references(dataset, seed), with_controls(model, p, is_gp)
+    scores = entry_tables(
+        versions, y, references or shipped, judges or {}, where | {"validation": took}, shipped
+    )
     return Result({"xll_fits": [where | fit], **scores}, arrays)
 
 # %% ../../nbs/5_experiments/505_xll_study.ipynb #12c99065
