@@ -12,7 +12,7 @@ endif
 .PHONY: demo test lint lab export refresh docs test-site test-package
 
 demo: .venv/.user
-	$(BIN)/ppcnb compare friedman --out out/demo
+	$(BIN)/ppcnb compare ishigami --train 50 --out out/demo
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

@@ -43,7 +43,7 @@ def fits() -> list[dict[str, object]]:
 
 def demo() -> list[dict[str, object]]:
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "ppcnb", "compare", "friedman", "--out", out]
+        command = [sys.executable, "-m", "ppcnb", "compare", "friedman", "--models", "paper", "--out", out]
         run = partial(subprocess.run, command, check=True, capture_output=True)
         alone = best_time(partial(run, env=DEFAULT), 1)
         single = best_time(partial(run, env=DEFAULT | dict.fromkeys(VARIABLES, "1")), 1)

@@ -1,4 +1,4 @@
-"""No cheat in the suite beats the true correlations."""
+"""No cheat in the suite beats the true correlations, unless it is allowed to be the judge."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pytest
 
 import ppcnb
 from ppcnb.core.posterior import rbf_kernel
-from ppcnb.metrics.cheats import altered, unfitted
+from ppcnb.metrics.cheats import altered, planted, unfitted
 from ppcnb.metrics.oracle import Oracle, synthetic_task
 
 
@@ -53,3 +53,13 @@ def test_a_model_entered_ten_times_moves_no_score():
     crowd = rivals | {f"again {k}": rivals["rival 0"] for k in range(9)}
     alone, crowded = (ppcnb.compare(each, y).table.free_gain[list(rivals)] for each in (rivals, crowd))
     np.testing.assert_allclose(crowded, alone)
+
+
+def test_planted_residuals_win_as_the_judge_and_lose_under_fixed_references():
+    task = synthetic_task(dim=5, seed=1, n_pool=0, n_test=400)
+    models = Oracle(), Oracle(rbf_kernel(1.5))
+    truth, rival = (model.fit(task.train.X, task.train.y).predict(task.test.X) for model in models)
+    entries = {"oracle": truth, "rival": rival, "planted": planted(truth, n_groups=1)}
+    trusting = ppcnb.compare(entries, task.test.y, references=["rival", "planted"])
+    assert trusting.judge == trusting.table.index[0] == "planted"
+    assert ppcnb.compare(entries, task.test.y, references=["rival"]).table.index[-1] == "planted"

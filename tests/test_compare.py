@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal, norm, rankdata
+from tqdm import tqdm
 
 from ppcnb import Predictive, compare, xll
+from ppcnb.metrics import joint_scores
 from ppcnb.metrics.comparison import mean_ranks, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.teaching.display import random_curve
@@ -51,11 +53,23 @@ def test_each_column_means_what_it_says(result):
         assert_allclose(row.rmse, np.linalg.norm(y - p.mean) / np.sqrt(150))
 
 
-def test_the_joint_log_likelihood_is_each_models_own_on_every_references_batches(result):
+def test_the_joint_log_likelihood_counts_each_point_once(result):
     batches = np.vstack(np.unique([Reference.of(p).batches for p in MODELS.values()], axis=0))
-    p = MODELS["near"]
-    densities = [multivariate_normal(p.mean[B], p.cov(B, B, noisy=True)).logpdf(y[B]) for B in batches]
-    assert_allclose(result.table.joint_log_likelihood["near"], np.mean(densities) / 5)
+    p, counts = MODELS["near"], np.bincount(batches.ravel())
+    total, left = 0, np.ones(150)
+    for B in batches:
+        total += multivariate_normal(p.mean[B], p.cov(B, B, noisy=True)).logpdf(y[B]) / counts[B].max()
+        left[B] -= 1 / counts[B].max()
+    total += left @ norm(p.mean, np.sqrt(p.var + p.noise_var)).logpdf(y)
+    assert left.min() > -1e-12
+    assert_allclose(result.table.joint_log_likelihood["near"], total / 150)
+
+
+def test_without_correlations_the_joint_log_likelihood_is_the_marginal_one():
+    field = MODELS | {"alone": Predictive.from_moments(np.sin(x), np.diag(1 + x), noise_var=0.1)}
+    row = compare(field, y, references=list(MODELS)).table.loc["alone"]
+    assert_allclose(row.joint_log_likelihood, row.log_likelihood)
+    assert_allclose(joint_scores(field, y, MODELS["true"]).joint_log_likelihood["alone"], row.log_likelihood)
 
 
 def test_a_difference_is_antisymmetric(result):
@@ -80,7 +94,7 @@ def test_models_with_the_same_correlations_tie():
     assert list(tied.table.index) == ["twin", "true", "rough"]
     assert tied.table.xllr.tolist() == [0.5, 0.5, 2]
     assert_allclose(tied.difference("twin", "true"), 0, atol=1e-7)
-    assert "cannot tell it apart from true." in tied.verdict
+    assert "cannot tell twin from true." in tied.verdict
 
 
 @pytest.mark.parametrize("scale", ["free", "reference"])
@@ -132,25 +146,22 @@ def test_bad_arguments_are_refused(change, message):
         compare(**{"predictions": MODELS, "y": y, **change})
 
 
-def test_the_verdict_says_who_is_behind_and_who_may_not_be(result):
-    assert f"cannot tell it apart from {result.table.index[1]}." in result.verdict
-    assert "ahead of rough" in result.verdict and f"The judge was {result.judge}:" in result.verdict
-    assert f"take {result.table.log_likelihood[:2].idxmax()}:" in result.verdict
-    assert "better than none" not in compare(MODELS, RESPONSES[1]).verdict
-    assert "xll_gain" in repr(result) and "ahead of" in " ".join(repr(result).split())
+def test_the_notes_name_the_judge_and_harmful_correlations(result):
+    assert f"The judge was {result.judge}:" in " ".join(result.notes) and "judge" not in result.verdict
+    assert "xll_gain" in repr(result) and "clearly ahead of rough" in " ".join(repr(result).split())
     alone = compare({"smooth": random_curve(x, 5)}, np.random.default_rng(0).normal(size=150))
-    assert "only model" in alone.verdict and "would score higher than smooth" in alone.verdict
-    assert "do not show that its correlations are better than none" in alone.verdict
+    assert "only model" in alone.verdict and "would score higher than smooth" in " ".join(alone.notes)
 
 
-def test_the_verdict_explains_a_larger_gap_that_is_in_doubt(result):
-    def verdict(errors):
-        table = result.table.set_axis(["a", "b", "c"]).assign(gap=[0, 0.1, 0.2], gap_se=errors)
-        return replace(result, table=table, scale="reference").verdict
+def test_a_note_explains_a_larger_gap_that_is_uncertain(result):
+    def notes(errors):
+        table = result.table.set_axis(list("abc")).assign(free_gain=[0.3, 0.2, 0.1])
+        pairs = pd.DataFrame([errors] * 3, table.index, table.index)
+        return " ".join(replace(result, table=table, standard_errors=pairs, gain_errors=pairs.a).notes)
 
-    assert "lead over c is larger than over b, but less certain" in verdict([0, 0.01, 1])
+    assert "lead of a over c is larger than over b, but less certain" in notes([0, 0.01, 1])
     for errors in ([0, 1, 0.01], [0, 1, 1], [0, 0.01, 0.01]):
-        assert "less certain" not in verdict(errors)
+        assert "less certain" not in notes(errors)
 
 
 @pytest.mark.parametrize(("scale", "named"), [(0.1, True), (1, False), (100, False)])
@@ -163,18 +174,18 @@ def test_the_verdict_names_a_reference_that_decides_the_scores(scale, named):
 
 def test_odd_names_stay_text_in_html_and_in_the_figure(tmp_path):
     odd = compare({"<b>bold</b>": MODELS["true"], r"$\nosuch$": MODELS["rough"], 7: MODELS["near"]}, y)
-    assert "<b>" not in odd._repr_html_() and odd._repr_html_().count("&lt;b&gt;bold") == 2
+    assert "<b>" not in odd._repr_html_() and odd._repr_html_().count("&lt;b&gt;bold") >= 2
     assert odd.difference(7, r"$\nosuch$")[0] > 0
     assert odd.plot()._repr_png_().startswith(b"\x89PNG")
 
 
 def test_latex_has_the_tables_order_and_keeps_names_as_text():
-    names = {r"50% \input{x}_y": "rough", "[a] & $b$ #1": "true", 7: "near"}
+    names = {r"50% \input{x}_y": "rough", "[a] & $b$ #1 <|>": "true", 7: "near"}
     found = compare({name: MODELS[model] for name, model in names.items()}, y)
     header, *rows = (line for line in found.to_latex().splitlines() if line.endswith(r"\\"))
     assert header.startswith(r" & free\_gain & gap & gap\_se & xll")
     assert rows[-1].startswith(r"50\% \textbackslash input\{x\}\_y & ")
-    assert any(row.startswith(r"{}[a] \& \$b\$ \#1 & ") for row in rows)
+    assert any(row.startswith(r"{}[a] \& \$b\$ \#1 \textless{}\textbar{}\textgreater{} & ") for row in rows)
     cells = [row.removesuffix(r"\\").split(" & ")[1:] for row in rows]
     assert_allclose(np.array(cells, float), found.table, atol=5e-5)
 
@@ -208,7 +219,7 @@ def test_the_figure_draws_the_tables_intervals(result):
     assert isinstance(figure, Figure)
     ends = np.array([bar.lines[2][0].get_segments()[0][:, 0] for bar in figure.axes[0].containers])
     assert_allclose(ends.mean(axis=1), result.table.gap, atol=1e-12)
-    assert_allclose(np.ptp(ends, axis=1), 2 * 1.96 * result.table.gap_se)
+    assert_allclose(np.ptp(ends, axis=1), 2 * norm.ppf(0.975) * result.table.gap_se)
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == list(result.table.index)
 
 
@@ -254,10 +265,11 @@ def test_pooling_averages_and_takes_the_larger_variance(result):
     assert_allclose(pooled.difference("true", "rough"), [estimates.mean(), np.sqrt(variance / 4)])
     assert_allclose(pooled.matrix.mean()[pooled.table.index], pooled.table.xll)
     assert list(pooled.table.columns) == list(result.table.columns)
-    assert "4 splits" in pooled.verdict and "share rows" in pooled.verdict
+    assert "4 splits" in pooled.notes[-1] and "share rows" in pooled.notes[-1]
+    assert_allclose(pooled.table.rmse["true"], np.sqrt(np.mean((RESPONSES - MODELS["true"].mean) ** 2)))
     assert pooled.table.free_gain.is_monotonic_decreasing
     mixed = pool_comparisons(replace(result, judges=(name,)) for name in ("near", "true", "true"))
-    assert mixed.judge == "true" and "true (2 of 3 splits) and near (1 of 3 splits)" in mixed.verdict
+    assert mixed.judge == "true" and "true (2 of 3 splits) and near (1 of 3 splits)" in " ".join(mixed.notes)
 
 
 def test_pooled_errors_notice_splits_that_disagree_and_distrust_those_that_agree(result):
@@ -282,3 +294,12 @@ def test_pooling_refuses_what_does_not_match(result):
     ):
         with pytest.raises(ValueError, match="results"):
             pool_comparisons(results)
+
+
+def test_a_large_comparison_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr("ppcnb.metrics.batches.SCREENED_FROM", 100)
+    monkeypatch.setattr("ppcnb.support.showing.is_watched", lambda: True)
+    monkeypatch.setattr("ppcnb.support.showing.tqdm", lambda **given: tqdm(**given | {"delay": 0}))
+    compare(MODELS, y)
+    shown = capsys.readouterr()
+    assert "Choosing batches" in shown.err and "Simulating errors" in shown.err and not shown.out

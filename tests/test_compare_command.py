@@ -6,16 +6,18 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from command_line import cli, strict_json
+from notebooks import ROOT
 from numpy.testing import assert_allclose
 
 import ppcnb
 from ppcnb.core.contract import FitError
-from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.models.registry import PAPER_MODELS, make_model
 from ppcnb.reports.rankings import TERMS
 
 pytestmark = pytest.mark.usefixtures("tables")
@@ -33,7 +35,7 @@ def test_score_reproduces_what_compare_saved():
     assert Path("new/dir/comparison.png").read_bytes().startswith(b"\x89PNG")
     page = Path("new/dir/report.html").read_text(encoding="utf-8")
     assert "has the highest free_gain" in page
-    assert [link[:11] for link in re.findall(r'(?:src|href)="([^"]*)"', page)] == ["data:image/"]
+    assert [link[:11] for link in re.findall(r'(?:src|href)="([^"]*)"', page)] == ["data:image/"] * 2
     over = cli("score new/dir/gp.npz --observed new/dir/observed.npy --out new/dir", status=2)
     assert "holds the results of ppcnb compare" in over.stderr
     assert Path("new/dir/report.html").read_text(encoding="utf-8") == page
@@ -41,9 +43,9 @@ def test_score_reproduces_what_compare_saved():
 
 def test_compare_defaults(made):
     result = cli("compare")
-    assert {request["name"] for request in made} == set(PAPER_MODELS)
+    assert {request["name"] for request in made} == {*PAPER_MODELS, "bgp", "blind"}
     assert {request["budget"] for request in made} == {"quick"}
-    assert "The judge was" in " ".join(result.stdout.split())
+    assert re.findall(r"^(\d)\. [\w ]+\?", result.stdout, re.MULTILINE) == ["1", "2", "3"]
     assert "Fitting" in result.stderr and "Fitting" not in result.stdout
 
 
@@ -70,32 +72,83 @@ def test_hmc_is_as_narrow_as_in_the_studies(made, uci):
 def test_repeats_pool_the_splits(made):
     line = f"{COMPARE} --models gp,bbb"
     each = [
-        {r["model"]: r["xll"] for r in json.loads(cli(f"{line} --seed {s} --json").stdout)} for s in (4, 5)
+        {r["model"]: r["xll"] for r in json.loads(cli(f"{line} --seed {s} --repeats 1 --json").stdout)}
+        for s in (4, 5)
     ]
-    assert "splits share rows" in " ".join(cli(f"{line} --seed 4 --repeats 2 --out out").stdout.split())
+    cli(f"{line} --seed 4 --repeats 2 --out out")
+    assert "splits share rows" in Path("out/report.html").read_text(encoding="utf-8")
     assert_allclose(pd.read_csv("out/table.csv", index_col=0).xll["gp"], np.mean([x["gp"] for x in each]))
     second = cli("score out/seed-5/gp.npz out/seed-5/bbb.npz --observed out/seed-5/observed.npy --json")
     assert {row["model"]: row["xll"] for row in json.loads(second.stdout)} == pytest.approx(each[1])
 
 
-def test_folds_test_every_row_once_and_the_verdict_starts_with_accuracy(made, tables):
-    said = " ".join(cli(f"{COMPARE} --models gp,hmc --folds 3 --out out").stdout.split())
-    observed = np.concatenate([np.load(f"out/fold-{k}/observed.npy") for k in (1, 2, 3)])
-    assert sorted(observed) == sorted(tables.y)
-    saved = [ppcnb.Predictive.load(f"out/fold-{k}/gp.npz") for k in (1, 2, 3)]
-    errors = observed - np.concatenate([p.mean for p in saved])
-    held = np.abs(errors) < 1.96 * np.sqrt(np.concatenate([p.var + p.noise_var for p in saved]))
-    assert f"gp predicts best: its typical error (pooled RMSE) is {np.sqrt(np.mean(errors**2)):.3g}," in said
-    assert f"held for {held.mean():.0%} of 15 test" in said
-    assert said.index("predicts best") < said.index("highest free_gain")
+def test_the_papers_seven_have_a_name(made):
+    assert {row["model"] for row in json.loads(cli("compare --models paper --json").stdout)} == set(
+        PAPER_MODELS
+    )
+
+
+def test_the_demo_shows_correlations_that_help():
+    line = re.search(r"ppcnb (compare .*) --out", (ROOT / "Makefile").read_text())[1]
+    said = " ".join(cli(f"{line} --models bgp,blind").stdout.split())
+    assert "Do the correlations help? Yes." in said
+
+
+def test_a_fit_that_did_not_converge_is_marked_and_never_recommended(monkeypatch):
+    def make(name, budget, seed, **settings):
+        model = make_model("bgp" if name == "hmc" else name, budget, seed)
+        return SimpleNamespace(fit=model.fit, predict=model.predict, diagnostics={"mixed": name != "hmc"})
+
+    monkeypatch.setattr("ppcnb.models.factories.make_model", make)
+    fitted = cli("compare ishigami --train 60 --models hmc,blind --out out").stdout
+    caution, answers = fitted.split("\n\n", 3)[2:]
+    assert fitted.index("hmc (not converged)") < fitted.index("\nblind")
+    assert "hmc did not converge" in caution and "hmc" not in answers
+    assert pd.read_csv("out/table.csv").converged.tolist() == [False, True]
+    assert "<td>hmc (not converged)</td>" in Path("out/report.html").read_text(encoding="utf-8")
+    scored = strict_json(cli("score out/hmc.npz out/blind.npz --observed out/observed.npy --json").stdout)
+    assert [row["converged"] for row in scored] == [False, True]
+
+
+def test_short_chains_report_that_they_did_not_mix(tables):
+    with pytest.warns(ppcnb.PPCWarning, match="mixed poorly"):
+        model = make_model("hmc", "quick", steps=16, leapfrog=1).fit(tables[["a", "b"]], tables.y)
+    assert model.diagnostics["mixed"] is False
+
+
+@pytest.mark.parametrize(("step", "count"), [("unlink", 1), ("replace", 1), ("replace", 6)])
+def test_an_interrupted_save_never_mixes_two_runs(made, monkeypatch, step, count):
+    line = f"{COMPARE} --models gp,bbb --repeats 1"
+    runs = []
+    for folder, seed in (("new", 2), ("out", 1)):
+        cli(f"{line} --seed {seed} --out {folder}")
+        runs.append({path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")})
+    real, calls = getattr(Path, step), []
+
+    def interrupted(path, *target, **options):
+        real(path, *target, **options)
+        if not Path(*target or [path]).name.startswith("."):
+            calls.append(path)
+            if len(calls) == count:
+                raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, step, interrupted)
+        cli(f"{line} --seed 2 --out out", status=130)
+    left = {path.name: path.read_bytes() for path in Path("out").glob("[!.]*") if path.suffix != ".npz"}
+    assert any(left.items() <= run.items() for run in runs)
+    cli("score out/gp.npz --observed out/observed.npy", status=2)
+    cli(f"{line} --seed 2 --out out")
 
 
 def test_both_commands_rank_by_the_papers_score_when_asked(made):
-    fitted = strict_json(cli(f"{COMPARE} --models gp,hmc --scale reference --json --out out").stdout)
+    fitted = strict_json(
+        cli(f"{COMPARE} --repeats 1 --models gp,hmc --scale reference --json --out out").stdout
+    )
     assert_allclose(fitted[1]["gap"], fitted[0]["xll"] - fitted[1]["xll"])
     scored = cli("score out/gp.npz out/hmc.npz --observed out/observed.npy --scale reference --json")
     pd.testing.assert_frame_equal(pd.DataFrame(strict_json(scored.stdout)), pd.DataFrame(fitted))
-    assert "highest XLL" in Path("out/report.html").read_text(encoding="utf-8")
+    assert 'xll</th><th scope="col">gap<' in Path("out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("error", [FitError("Diverged."), RuntimeError("Diverged.\nMore")])
@@ -119,6 +172,13 @@ def test_one_failing_model_loses_no_other(made, error):
         ("compare --folds 3", "for table files"),
         (f"{COMPARE} --folds 4", "at most 3 folds"),
         (f"{COMPARE} --folds 2 --repeats 2", "not both"),
+        (f"{COMPARE} --split last --repeats 2", "always tests the same rows"),
+        (f"{COMPARE} --split shift --folds 2", "not both"),
+        (f"{COMPARE} --train 12", "fewer than 5 to test"),
+        (f"{COMPARE} --group lot", "no column 'lot'"),
+        (f"{COMPARE} --group y", "is the response"),
+        ("compare --split last", "for table files"),
+        ("compare diabetes measured.csv", "for table files"),
         ("compare --seed -1", "--seed"),
         ("compare --y y", "for table files"),
         ("compare --device abacus", "abacus"),

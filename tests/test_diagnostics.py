@@ -164,7 +164,10 @@ def test_joint_scores_against_scoringrules_and_scipy():
     variogram = scoringrules.vs_ensemble(observed, forecasts, p=0.5, backend="numpy")
     density = [multivariate_normal.logpdf(response[b], p.mean[b], p.cov(b, b, noisy=True)) for b in batches]
     assert_allclose([ours.energy, ours.variogram], [energy.mean(), variogram.mean()], rtol=0.02)
-    assert_allclose(ours.joint_log_likelihood, np.mean(density) / 3)
+    weights = 1 / np.bincount(batches.ravel())[batches].max(axis=1)
+    left = 1 - np.bincount(batches.ravel(), weights.repeat(3))
+    alone = [multivariate_normal.logpdf(*each) for each in zip(response, p.mean, p.var + p.noise_var)]
+    assert_allclose(ours.joint_log_likelihood, (weights @ density + left @ alone) / 12)
 
 
 def test_energy_of_single_points_is_the_crps():

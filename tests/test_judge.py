@@ -52,7 +52,7 @@ def test_copies_anywhere_change_no_gain_but_do_change_the_papers_score(seed, aga
     plain, result = compare(models, y, references=["a"]), compare(copied, y[rows], references=["a"])
     columns = ["free_gain", "joint_log_likelihood"]
     assert_allclose(result.table[columns], plain.table[columns], atol=1e-10)
-    assert result.n_copies == len(again) and f"leaves out {len(again)}." in result.verdict
+    assert result.n_copies == len(again) and f"leaves out {len(again)}." in " ".join(result.notes)
     assert result.matrix.loc["a", "b"] == xll(copied["b"], copied["a"], y[rows])
 
 

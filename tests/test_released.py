@@ -80,7 +80,8 @@ def test_a_compare_folder_is_scored_again_and_can_be_rewritten(stored):
         "score compare/gp.npz compare/laplace.npz --observed compare/observed.npy --scale reference --json"
     )
     assert_frame_equal(pd.DataFrame(json.loads(scored))[saved.columns], saved, atol=1e-8)
-    command("compare measured.csv --y strength --id id --ignore cost --models gp --out compare --force")
+    line = "compare measured.csv --y strength --id id --ignore cost --models gp --repeats 1"
+    command(f"{line} --out compare --force")
     assert [path.name for path in Path("compare").glob("*.npz")] == ["gp.npz"]
     refitted = pd.read_csv("compare/table.csv", index_col="model").log_likelihood["gp"]
     assert_allclose(refitted, saved.set_index("model").log_likelihood["gp"], atol=1e-4)

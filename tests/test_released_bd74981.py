@@ -160,18 +160,20 @@ def test_a_benchmark_is_resumed_without_a_fit():
 
 COMPARE = "compare measured.csv --y yield --id id"
 SCORE = "score compare/gp.npz compare/bgp.npz --observed compare/observed.npy"
+REDEFINED = "joint_log_likelihood"  # it now counts each point once
 
 
 @pytest.mark.parametrize("folder", ["compare", "folds/fold-1", "folds/fold-2"])
 def test_a_compare_folder_is_scored_again(folder):
     scored = cli(f"score {folder}/gp.npz {folder}/bgp.npz --observed {folder}/observed.npy --json")
-    released = pd.read_csv(f"{folder}/table.csv")
+    released = pd.read_csv(f"{folder}/table.csv").drop(columns=REDEFINED)
     found = pd.DataFrame(json.loads(scored.stdout))[released.columns]
     assert_frame_equal(found.fillna(np.nan), released, atol=1e-8, check_dtype=False)
 
 
 @pytest.mark.parametrize(
-    ("folder", "options", "splits"), [("compare", "", ["."]), ("folds", "--folds 2", ["fold-1", "fold-2"])]
+    ("folder", "options", "splits"),
+    [("compare", "--repeats 1", ["."]), ("folds", "--folds 2", ["fold-1", "fold-2"])],
 )
 def test_a_compare_folder_is_replaced_without_force(folder, options, splits):
     cli(f"{COMPARE} --models gp {options} --out {folder}")
@@ -184,7 +186,7 @@ def test_a_compare_folder_is_replaced_without_force(folder, options, splits):
 
 
 def test_a_score_folder_is_replaced_without_force():
-    released = pd.read_csv("score/table.csv")
+    released = pd.read_csv("score/table.csv").drop(columns=REDEFINED)
     cli(f"{SCORE} --out score")
     assert_frame_equal(pd.read_csv("score/table.csv")[released.columns], released, atol=1e-8)
 
@@ -248,7 +250,7 @@ def field():
 def test_the_scores_of_compare(scale):
     table, released = ppcnb.compare(*field(), scale=scale).table, FOUND["compare"][scale]
     assert table.index.tolist() == list(released["xll"])
-    assert_as_released(table, released)
+    assert_as_released(table, pd.DataFrame(released).drop(columns=REDEFINED))
 
 
 @pytest.mark.parametrize("scale", SCALES)

@@ -79,7 +79,9 @@ def test_harm_is_claimed_only_beyond_its_error():
     few = TRUTH[np.argsort(x)[:8]]
     results = [compare({"p": few}, response) for response in few.sample(200, noisy=True)]
     assert sum(result.table.free_gain["p"] < 0 for result in results) >= 5
-    assert sum("no correlations at all" in result.verdict for result in results) <= 0.025 * len(results)
+    assert sum("no correlations at all" in " ".join(result.notes) for result in results) <= 0.025 * len(
+        results
+    )
 
 
 def test_errors_do_not_depend_on_units_or_on_how_a_prediction_is_held():

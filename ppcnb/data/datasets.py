@@ -116,7 +116,7 @@ class Source:
     def url(self) -> str:
         return f"{SOURCE_URL}/{self.folder}/data/data.txt"
 
-# %% ../../nbs/0_foundations/004_data.ipynb #18d095e4
+# %% ../../nbs/0_foundations/004_data.ipynb #1e6f3e34
 SOURCES = {
     "boston": Source(
         "bostonHousing", 506, 13, "Harrison and Rubinfeld 1978",
@@ -159,7 +159,7 @@ SOURCES = {
     ),
 }  # fmt: skip
 PAPER_DATASETS = tuple(SOURCES)
-DATASET_NAMES = ("diabetes", "friedman", *PAPER_DATASETS)
+DATASET_NAMES = ("diabetes", "friedman", "ishigami", *PAPER_DATASETS)
 
 # %% ../../nbs/0_foundations/004_data.ipynb #0adbc711
 def _pooch() -> ModuleType:
@@ -249,12 +249,12 @@ class Dataset:
         """20% training, 60% pool and 20% test rows, as in the paper, which used seeds 1 to 10."""
         return paper_split(self.X, self.y, seed)
 
-# %% ../../nbs/0_foundations/004_data.ipynb #d8679d77
+# %% ../../nbs/0_foundations/004_data.ipynb #b95e585a
 def load_dataset(name: str) -> Dataset:
-    """diabetes, friedman, or the paper's boston, concrete, energy, wine, yacht, kin8nm, naval and power.
+    """diabetes, friedman, ishigami, or one of the paper's eight data sets.
 
-    The paper's sets are read from `<name>.txt` in the folder `$PPCNB_DATA` or in the user's cache, and
-    downloaded if they are in neither.
+    Those are boston, concrete, energy, wine, yacht, kin8nm, naval and power. They are read from `<name>.txt`
+    in the folder `$PPCNB_DATA` or in the user's cache, and downloaded if they are in neither.
     """
     from sklearn.datasets import load_diabetes, make_friedman1
 
@@ -264,6 +264,11 @@ def load_dataset(name: str) -> Dataset:
     if name == "friedman":
         X, y = make_friedman1(1500, noise=1, random_state=0)
         return Dataset(name, X, y, "Friedman 1991", "It is simulated.")
+    if name == "ishigami":
+        rng = np.random.default_rng(0)
+        a, b, c = (X := rng.uniform(-np.pi, np.pi, (600, 3))).T
+        y = np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a) + 0.5 * rng.normal(size=600)
+        return Dataset(name, X, y, "Ishigami and Homma 1990", "It is simulated.")
     table = np.loadtxt(data_file(name))
     return Dataset(
         name, table[:, :-1].copy(), table[:, -1].copy(), SOURCES[name].credit, SOURCES[name].caveat

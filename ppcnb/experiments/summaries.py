@@ -7,20 +7,20 @@ __all__ = ['SPLIT', 'STRONG', 'TAL_METRICS', 'PROXIES', 'mean_over_datasets', 'E
            'among', 'xll_summary', 'xllr_by_split', 'xllr_summary', 'reference_agreement', 'selector_ranks',
            'tal_rank_summary', 'acquisition_summary', 'agreement', 'proxy_agreement']
 
-# %% ../../nbs/5_experiments/502_evidence.ipynb #6c6fe3e5
+# %% ../../nbs/5_experiments/502_evidence.ipynb #38f26364
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 from scipy.stats import rankdata
 
 from ..metrics.comparison import mean_ranks
+from ..metrics.standard_errors import margin_of
 from ..support.checks import Floats, as_choice
 
-# %% ../../nbs/5_experiments/502_evidence.ipynb #2b5376a3
+# %% ../../nbs/5_experiments/502_evidence.ipynb #da26f837
 SPLIT = ["dataset", "seed"]
 
 
@@ -38,7 +38,7 @@ def mean_over_datasets(values: pd.DataFrame, fixed: bool = False) -> pd.DataFram
         freedom = total**2 / (variances**2 / (groups.count() - 1)).sum()
     else:
         error, freedom = means.sem(), means.count() - 1
-    margin = (error * stdtrit(freedom, 0.975)).mask(error == 0, 0)
+    margin = margin_of(error, freedom).mask(error == 0, 0)
     return pd.DataFrame({"mean": means.mean(), "error": error, "margin": margin})
 
 # %% ../../nbs/5_experiments/502_evidence.ipynb #a85e2240

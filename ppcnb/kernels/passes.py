@@ -6,7 +6,7 @@
 __all__ = ['TILE', 'LONGEST_RUN', 'ENTRIES_PER_BAND', 'screen', 'runs_of', 'Variances', 'fused_pass', 'exact_gains',
            'variance_pass']
 
-# %% ../../nbs/9_internals/907_passes.ipynb #2e830094
+# %% ../../nbs/9_internals/907_passes.ipynb #1abf848c
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from ..core.covariance import row_slices
 from ..core.predictive import inverse_scale
 from ..support.checks import Floats, Positions
+from ..support.showing import progress_bar
 from ..support.threads import compiled, cores, in_parallel
 
 # %% ../../nbs/9_internals/907_passes.ipynb #8843999d
@@ -61,7 +62,7 @@ def _scan(
                 if value > bars[other]:
                     _offer(values, places, bars, other, value, i)
 
-# %% ../../nbs/9_internals/907_passes.ipynb #8fa48cae
+# %% ../../nbs/9_internals/907_passes.ipynb #b1cf27ae
 TILE = 512
 
 
@@ -79,8 +80,10 @@ def screen(
             for across in bands[first:]:
                 tile = tile_at(bands[first], across)
                 _scan(tile, bands[first].start, across.start, np.float32(1 if signed else -1), *lists)
+                bar.update()
 
-    in_parallel(work, range(count))
+    with progress_bar(len(bands) * (len(bands) + 1) // 2, "Choosing batches", unit="tile") as bar:
+        in_parallel(work, range(count))
     values, places = np.hstack(list(values)), np.hstack(list(places))
     order = np.argsort(-values, axis=1)[:, :length]
     return np.take_along_axis(values, order, 1).astype(float), np.take_along_axis(places, order, 1).astype(

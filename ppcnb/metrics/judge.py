@@ -7,7 +7,7 @@ __all__ = ['ROUNDING', 'Source', 'ALIKE', 'AGREEING', 'SIMULATIONS', 'CHOLESKY_P
            'choose_judge', 'first_alike', 'originals', 'batches_without_copies', 'simulated_residuals', 'FreeScores',
            'judge_chances', 'JudgedScore']
 
-# %% ../../nbs/3_xll/308_judge.ipynb #4f732f6a
+# %% ../../nbs/3_xll/308_judge.ipynb #0ff968cb
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -21,6 +21,7 @@ from .cross_normalised import Reference
 from .scale_free import directions
 from .standard_errors import correlation_times, difference_errors
 from ..support.checks import Floats, Positions, noting_warnings
+from ..support.showing import progress_bar
 from ..support.threads import in_parallel
 
 # %% ../../nbs/3_xll/308_judge.ipynb #be7779b2
@@ -160,7 +161,7 @@ def judge_chances(references: Sequence[Reference], y: Floats, z: Floats) -> Floa
     luck = np.sqrt(2) * (fits - fits.mean(axis=1, keepdims=True))
     return np.bincount(best_fit(observed[:, None] + luck), minlength=len(references)) / len(z)
 
-# %% ../../nbs/3_xll/308_judge.ipynb #8f5ad9e9
+# %% ../../nbs/3_xll/308_judge.ipynb #d40cb612
 @dataclass(frozen=True, eq=False)
 class JudgedScore:
     """`free_gain` and its errors, for `candidates` whose correlations `scores` holds."""
@@ -200,8 +201,10 @@ class JudgedScore:
         weights = np.exp(len(y) * (scores - scores.max()))
         weights[weights < 0.01] = 0
         covariance = np.zeros((len(scores), len(scores)))
-        for k in np.flatnonzero(weights).tolist():
-            z, within = self._simulation(k)
-            between = np.cov(by_judge.T, aweights=judge_chances(self.references, y, z), ddof=0)
-            covariance += weights[k] * (within + between)
+        with progress_bar(np.count_nonzero(weights), "Simulating errors", unit="model") as bar:
+            for k in np.flatnonzero(weights).tolist():
+                z, within = self._simulation(k)
+                between = np.cov(by_judge.T, aweights=judge_chances(self.references, y, z), ddof=0)
+                covariance += weights[k] * (within + between)
+                bar.update()
         return difference_errors(covariance / weights.sum())

@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['EXACT_POINTS', 'PROBES', 'ScoreForm', 'score_form', 'correlation_times', 'trace_probes', 'gaussian_covariances',
-           'StandIn', 'correlation_blocks', 'difference_errors', 'PairedErrors']
+           'StandIn', 'correlation_blocks', 'difference_errors', 'PairedErrors', 'margin_of']
 
-# %% ../../nbs/3_xll/307_standard_errors.ipynb #53f10ee9
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #78b9bb98
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 from ..core.covariance import row_slices
 from ..core.predictive import Predictive, covariance_times, inverse_scale
@@ -160,3 +161,8 @@ class PairedErrors:
                 [spread[k] ** 2, spread[k], cumulant[k]], self._terms[k], 1
             )
         return difference_errors(covariance / weights.sum())
+
+# %% ../../nbs/3_xll/307_standard_errors.ipynb #02acba94
+def margin_of(error: Any, freedom: Any = np.inf) -> Any:
+    """Half the 95% interval, for a standard error with so many degrees of freedom."""
+    return error * stdtrit(freedom, 0.975)

@@ -120,7 +120,7 @@ def retune(tuning: Tuning, state: Chains, chance: Tensor, gain: float, longest: 
     renewing = math.pi / 2 * (state.prior_var / state.noise).sqrt() / epsilon
     return Tuning(epsilon, math.ceil(float(renewing.median().clamp(min=1, max=longest))))
 
-# %% ../../nbs/1_models/109_hmc.ipynb #2db6ec79
+# %% ../../nbs/1_models/109_hmc.ipynb #722010cf
 MAX_R_HAT, MIN_ESS, MIN_ACCEPTANCE = 1.2, 30, 0.3
 
 
@@ -128,7 +128,9 @@ def mixing_report(name: str, stack: TorchStack, draws: Tensor, acceptance: float
     """Diagnostics of draws shaped (kept, chains, n_weights), with a warning if they are poor."""
     if len(draws) < 4:
         warn(f"{name} kept {len(draws)} draws a chain, too few to judge its mixing. Raise steps or n_draws.")
-        return {"acceptance": acceptance} | dict.fromkeys(("r_hat", "r_hat_max", "ess", "ess_min"), math.nan)
+        return {"acceptance": acceptance, "mixed": False} | dict.fromkeys(
+            ("r_hat", "r_hat_max", "ess", "ess_min"), math.nan
+        )
     some = stack.X[:: math.ceil(len(stack.X) / 100)]
     f = stack.outputs(draws.flatten(0, 1), (some + some.roll(1, 0)) / 2)
     f = f.reshape(*draws.shape[:2], -1).transpose(0, 1).cpu().double()
@@ -142,7 +144,10 @@ def mixing_report(name: str, stack: TorchStack, draws: Tensor, acceptance: float
         "ess": float(ess.median()),
         "ess_min": float(ess.min()),
     }
-    if report["r_hat"] > MAX_R_HAT or report["ess"] < MIN_ESS or acceptance < MIN_ACCEPTANCE:
+    report["mixed"] = (
+        report["r_hat"] <= MAX_R_HAT and report["ess"] >= MIN_ESS and acceptance >= MIN_ACCEPTANCE
+    )
+    if not report["mixed"]:
         warn(
             f"{name} mixed poorly (R-hat {report['r_hat']:.2f}, effective sample size {report['ess']:.0f}, "
             f"acceptance {acceptance:.0%}), so its draws may misrepresent the posterior. Try a larger budget."

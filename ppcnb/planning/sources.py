@@ -6,7 +6,7 @@
 __all__ = ['LIBRARY', 'Tables', 'needs_candidates', 'Sources', 'open_tables', 'ColumnOptions', 'declare', 'read_descriptors',
            'with_descriptors']
 
-# %% ../../nbs/7_planner/708_sources.ipynb #f490f24b
+# %% ../../nbs/7_planner/708_sources.ipynb #8e8cf7f5
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -25,7 +25,7 @@ from ..tables.columns import Column
 from ..tables.design import Declared
 from ..tables.inputs import Input, level_key
 from ..tables.reading import Reader, Table, column_names, resolve_names
-from ..tables.results import our_columns, states
+from ..tables.results import our_columns, result_columns, states
 
 # %% ../../nbs/7_planner/708_sources.ipynb #2490aca3
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,7 @@ class ColumnOptions:
     text: Any = ()  # categories, even if they look like numbers
     numbers: Any = ()  # numbers, even if they look like codes
 
-# %% ../../nbs/7_planner/708_sources.ipynb #4d7b594b
+# %% ../../nbs/7_planner/708_sources.ipynb #5b7d9a54
 def declare(
     sources: Sources, y: Sequence[str], required: Sequence[str], options: ColumnOptions
 ) -> tuple[Declared, dict[str, str]]:
@@ -150,6 +150,8 @@ def declare(
     if clashing := set(levels) & set(roles):
         raise ValueError(f"{min(clashing)!r} is a factor of the space, so it must be an input.")
     text, numbers, log = map(sources.columns, (options.text, options.numbers, options.log))
+    results = sources.columns([name for table in sources.measured for name in result_columns(table, y)])
+    roles |= {name: "another result" for name in results if name not in (*roles, *text, *numbers, *levels)}
     return Declared(roles, text, numbers, log, levels), roles
 
 # %% ../../nbs/7_planner/708_sources.ipynb #fb15ce2a

@@ -5,21 +5,24 @@
 # %% auto #0
 __all__ = ['COLOURS', 'CORRELATION_MAP', 'AXIS_LABELS', 'SIZE', 'SCORE_LABELS', 'colour', 'NotebookFigure', 'canvas',
            'plot_learning_curves', 'plot_scores', 'plot_correlation_table', 'plot_by_dimension', 'plot_study_curves',
-           'plot_gaps', 'plot_leaderboard', 'plot_comparison', 'plot_decomposition', 'plot_reliability']
+           'plot_gaps', 'plot_leaderboard', 'plot_comparison', 'plot_decomposition', 'plot_reliability',
+           'plot_reliabilities']
 
-# %% ../../nbs/9_internals/908_figures.ipynb #645d5e6c
+# %% ../../nbs/9_internals/908_figures.ipynb #e5808322
 import io
 import math
 import zlib
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-# %% ../../nbs/9_internals/908_figures.ipynb #ca752cf3
+# %% ../../nbs/9_internals/908_figures.ipynb #8be0f9c3
 COLOURS = {
     "gp": "#0072B2",
     "hmc": "#D55E00",
@@ -52,7 +55,7 @@ COLOURS = {
     "erased": "#56B4E9",
 }
 CORRELATION_MAP = "RdBu_r"
-_SPARE = ["#44AA99", "#CC6677", "#DDCC77", "#88CCEE"]
+_SPARE = ["#EE3377", "#997700", "#994455", "#004488"]
 
 
 def colour(name: str) -> str:
@@ -200,36 +203,50 @@ def plot_gaps(summary: pd.DataFrame) -> Figure:
     figure.supxlabel("gap in XLL to the best model (nats/point)", fontsize="medium")
     return figure
 
-# %% ../../nbs/9_internals/908_figures.ipynb #aaef209e
+# %% ../../nbs/9_internals/908_figures.ipynb #c57db57f
+_LOOKS: dict[str, dict[str, Any]] = {
+    "entry": {"marker": "D", "markersize": 7},
+    "baseline": {"marker": "o", "markersize": 4.5},
+    "control": {"marker": "o", "markersize": 4.5, "markerfacecolor": "white"},
+}
+_BEST: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1}
+_ZERO: dict[str, Any] = {"color": "0.75", "linewidth": 0.8, "zorder": 0}
+
+
+def _board_key(kinds: Collection[str], has_zero: bool) -> list[Line2D]:
+    return [
+        *(Line2D([], [], color="0.3", linestyle="", label=k, **_LOOKS[k]) for k in _LOOKS if k in kinds),
+        Line2D([], [], color="0.3", label="95% interval of the gap to the best"),
+        Line2D([], [], label="the best", **_BEST),
+        *[Line2D([], [], label="no gain", **_ZERO)] * has_zero,
+    ]
+
+# %% ../../nbs/9_internals/908_figures.ipynb #2b7627c6
 def plot_leaderboard(board: pd.DataFrame, reaches: pd.DataFrame) -> Figure:
     """A panel for each column of `reaches`, the bars' half-widths, with a row for each model of `board`."""
-    figure = NotebookFigure(
-        figsize=(1.8 + 2.3 * reaches.shape[1], 0.9 + 0.24 * len(board)), layout="constrained"
-    )
+    size = 1.8 + 2.3 * reaches.shape[1], 1.4 + 0.24 * len(board)
+    figure = NotebookFigure(figsize=size, layout="constrained")
     axes = figure.subplots(1, reaches.shape[1], sharey=True, squeeze=False)[0]
-    for ax, score in zip(axes, reaches):
-        ax.axvline(board[score].max(), color="0.6", linestyle=":", linewidth=1)
+    gains = [score for score in reaches.columns if score.endswith("gain")]
+    for ax, score in zip(axes, reaches.columns):
+        ax.axvline(board[score].max(), **_BEST)
+        if score in gains:
+            ax.axvline(0, **_ZERO)
         for place, (name, row) in enumerate(board.iterrows()):
-            look = {
-                "markersize": 7 if row.kind == "entry" else 4.5,
-                "markerfacecolor": "white" if row.kind == "control" else None,
-            }
-            ax.errorbar(
-                row[score],
-                place,
-                xerr=reaches[score].get(name, 0),
-                fmt="o",
-                color=colour(name),
-                **look,
-            )
+            reach = reaches[score].get(name, 0)
+            ax.errorbar(row[score], place, xerr=reach, color=colour(name), **_LOOKS[row.kind])
         ax.set_xlabel(SCORE_LABELS.get(score, score).replace(" (", "\n("))
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_yticks(range(len(board)), board.index, parse_math=False)
     axes[0].invert_yaxis()
+    key = _board_key(set(board.kind), bool(gains))
+    figure.legend(
+        handles=key, loc="outside lower center", ncols=1 + len(axes), frameon=False, fontsize="small"
+    )
     return figure
 
-# %% ../../nbs/9_internals/908_figures.ipynb #f4bb3f24
-def _labels(names: pd.Index) -> list[str]:
+# %% ../../nbs/9_internals/908_figures.ipynb #32d8c30d
+def _labels(names: pd.Index | pd.Series) -> list[str]:
     return [str(name).replace("$", r"\$") for name in names]  # two dollar signs would start a formula
 
 
@@ -247,7 +264,7 @@ def _draw_gaps(ax: Axes, table: pd.DataFrame, score: str) -> None:
             markerfacecolor=face,
             capsize=3,
         )
-    ax.set_yticks(range(len(table)), _labels(table.index))
+    ax.set_yticks(range(len(table)), _labels(table["label"]))
     ax.set(
         xlabel=f"{score} behind the best (nats per point)", title="Gap and 95% interval (hollow: may be 0)"
     )
@@ -268,9 +285,9 @@ def _draw_references(ax: Axes, matrix: pd.DataFrame) -> None:
     ax.tick_params(axis="y", left=False)
     ax.set(xlabel="reference", title="Gap in the paper's XLL")
 
-# %% ../../nbs/9_internals/908_figures.ipynb #a4acb703
+# %% ../../nbs/9_internals/908_figures.ipynb #1fec5f8e
 def plot_comparison(gaps: pd.DataFrame, matrix: pd.DataFrame, score: str) -> Figure:
-    """Each model's `gap`, its interval's `reach` and whether it is `behind`; and its gap by reference."""
+    """Each model's `label`, `gap`, its interval's `reach`, whether it is `behind`, and gaps by reference."""
     n_references, n_models = matrix.shape
     widths = [4.0, max(2.4, 0.55 * n_references)]
     figure = NotebookFigure(figsize=(sum(widths) + 1, 1.5 + 0.35 * n_models), layout="constrained")
@@ -298,7 +315,7 @@ def plot_decomposition(table: pd.DataFrame, faults: Collection[str], ax: Axes | 
     ax.set(xlabel="cost (nats per point)\nticks mark chance")
     return figure
 
-# %% ../../nbs/9_internals/908_figures.ipynb #c7d37c61
+# %% ../../nbs/9_internals/908_figures.ipynb #3d63977c
 def plot_reliability(table: pd.DataFrame, verdict: str, ax: Axes | None = None) -> Figure:
     """Each bin's observed correlation against its predicted one, with the band for a right model."""
     figure, ax = canvas(ax, (4, 3.4))
@@ -309,6 +326,17 @@ def plot_reliability(table: pd.DataFrame, verdict: str, ax: Axes | None = None) 
     ax.axhline(0, color="0.7", linewidth=0.8)
     ax.axline((0, 0), slope=1, color="0.3", linestyle=":", linewidth=1)
     ax.scatter(table.predicted, table.observed, s=18, c=np.where(outside, _FAULT, "black"), zorder=3)
-    ax.set(title=verdict, xlabel="predicted correlation", ylabel="observed correlation")
+    ax.set(xlabel="predicted correlation", ylabel="observed correlation")
+    ax.set_title(verdict, parse_math=False)
     ax.legend(loc="upper left", frameon=False)
+    return figure
+
+
+def plot_reliabilities(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """A diagram under each title, all on the same axes."""
+    figure = NotebookFigure(figsize=(0.6 + 3.8 * len(tables), 3.6), layout="constrained")
+    axes = figure.subplots(1, len(tables), sharex=True, sharey=True, squeeze=False)[0]
+    for ax, (title, table) in zip(axes, tables.items()):
+        plot_reliability(table, title, ax)
+        ax.label_outer()
     return figure

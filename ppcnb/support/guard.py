@@ -140,7 +140,7 @@ def _check_writable(output: Path, real: Path, inputs: Iterable[Path]) -> None:
             f"Cannot write {output}: {folder.name or folder} is not a folder that you can write to."
         )
 
-# %% ../../nbs/9_internals/905_guard.ipynb #739711b6
+# %% ../../nbs/9_internals/905_guard.ipynb #54817d65
 class Guard:
     """Permission to write some files. Make it before the work, and `save` after it.
 
@@ -169,16 +169,19 @@ class Guard:
                     f"Choose another {option('out')}, or replace it with {option('force', True)}."
                 )
 
-    def save(self, files: Mapping[Path, Content]) -> dict[Path, Path]:
+    def save(self, files: Mapping[Path, Content], after_removing: Iterable[Path] = ()) -> dict[Path, Path]:
         """Writes files, from bytes or by a function of a path, and returns where each one went.
 
         A file that someone has changed meanwhile stays. Ours takes a new name, with a warning, and so do
-        the later files that differ from it only in their ending.
+        the later files that differ from it only in their ending. The outputs in `after_removing` are deleted
+        once the new files are written, and before any is put in place.
         """
         saved: dict[Path, Path] = {}
         new_stems: dict[Path, str] = {}
         with ExitStack() as stack:
             partials = {output: _stage(stack, _real(output), files[output]) for output in files}
+            for output in after_removing:
+                self.remove(_real(output) if output in files else output)
             for output, partial in partials.items():
                 real = _real(output)
                 stem = real.with_suffix("")

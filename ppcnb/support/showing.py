@@ -26,7 +26,7 @@ import ppcnb
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/9_internals/903_showing.ipynb #a1369162
+# %% ../../nbs/9_internals/903_showing.ipynb #546e70c7
 def short_number(value: float) -> str:
     """Four decimals, unless they would hide the number or drown it."""
     return f"{value:.4f}" if value == 0 or 5e-5 <= abs(value) < 1e5 else f"{value:.1e}"
@@ -44,7 +44,7 @@ def paragraph(text: str) -> str:
 
 
 def html_table(table: pd.DataFrame, note: str = "", index: bool = True, exact: bool = False) -> str:
-    """What a result's `_repr_html_` returns: its table, and a sentence below."""
+    """What a result's `_repr_html_` returns: its table, and below it a paragraph for each line of `note`."""
     cells = table.to_html(
         float_format="{:.10g}".format if exact else short_number,
         na_rep="",
@@ -52,16 +52,21 @@ def html_table(table: pd.DataFrame, note: str = "", index: bool = True, exact: b
         index_names=False,
         border=0,
     )
-    return f"<div>{cells}<p>{html.escape(note)}</p></div>"
+    paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in note.split("\n"))
+    return f"<div>{cells}{paragraphs}</div>"
 
-# %% ../../nbs/9_internals/903_showing.ipynb #0fccd5ec
+# %% ../../nbs/9_internals/903_showing.ipynb #e7d4a1c6
+_LATEX_SIGNS = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"})
+
+
+def _latex_name(escaped: str) -> str:
+    return "{}" * escaped.lstrip().startswith(("[", "*")) + escaped.translate(_LATEX_SIGNS)
+
+
 def latex_table(cells: pd.DataFrame) -> str:
     """A booktabs `tabular` of cells that are LaTeX already. The names of rows and columns are escaped."""
     style = cells.rename(index=str, columns=str).rename_axis(index=None, columns=None).style
-    style.format_index(
-        lambda name: "{}" + name if name.lstrip().startswith(("[", "*")) else name, escape="latex"
-    )
-    style.format_index(axis="columns", escape="latex")
+    style.format_index(_latex_name, escape="latex").format_index(_latex_name, axis=1, escape="latex")
     return style.to_latex(hrules=True, column_format="l" + "r" * cells.shape[1])
 
 # %% ../../nbs/9_internals/903_showing.ipynb #e378e4c9

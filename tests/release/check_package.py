@@ -87,9 +87,9 @@ def printed_by(*command, cwd):
 
 
 def test_the_main_job_runs_from_the_wheel(fresh, tmp_path):
-    assert (
-        len(json.loads(printed_by(fresh / "ppcnb", "compare", "--json", "--out", "out", cwd=tmp_path))) == 7
-    )
+    demo = "compare ishigami --train 50 --json --out out"
+    table = json.loads(printed_by(fresh / "ppcnb", *demo.split(), cwd=tmp_path))
+    assert len(table) == 9 and table[0]["free_gain"] > 0.03
     assert list((tmp_path / "out").glob("*.png"))
     code = "from ppcnb.experiments import leaderboard; print(leaderboard())"
     assert "committee" in printed_by(fresh / "python", "-c", code, cwd=tmp_path)
