@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from torch import nn
 from torch.nn import functional
+from torch.nn.utils import prune
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 from ppcnb import adapt, compare
@@ -284,6 +286,62 @@ def test_linearised_members_add_to_their_disagreement_and_score_well(overfitted)
 NETWORK, POINTS, TRAIN = case("mlp")
 
 
+def keeping(m, x):
+    m.last = m.a(x)
+    return m.last
+
+
+def with_first_layer(change):
+    network = copy.deepcopy(NETWORK)
+    network[0] = change(network[0])
+    return network
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Custom(keeping, a=NETWORK),
+        lambda: with_first_layer(lambda layer: prune.identity(layer, "bias")),
+        lambda: with_first_layer(lambda layer: torch.compile(layer, backend="eager")),
+    ],
+    ids=["keeps its output", "pruned", "compiled part"],
+)
+def test_wrapping_a_network_changes_nothing(make):
+    plain = adapt(NETWORK, POINTS, train=TRAIN)
+    assert_allclose(adapt(make(), POINTS, train=TRAIN).cov(noisy=True), plain.cov(noisy=True), atol=1e-9)
+
+
+@pytest.mark.parametrize("train", [None, TRAIN])
+def test_a_compiled_part_is_not_run_in_place_of_its_copy(train):
+    norm = nn.BatchNorm1d(3).double()
+    network = nn.Sequential(torch.compile(norm, backend="eager"), NETWORK)
+    from_networks([network, NETWORK], POINTS, train=train, noise_var=1)
+    assert norm.num_batches_tracked == 0
+
+
+def test_a_squeezed_output_survives_a_last_batch_of_one_row():
+    with seeded(0):
+        network = mlp(outputs=2).double()
+    options = {"train": TRAIN, "decode": lambda out: (out[:, 0], out[:, 1].exp())}
+    p = adapt(Custom(lambda m, x: m.a(x).squeeze(), a=network), DataLoader(POINTS, batch_size=3), **options)
+    assert_allclose(p.cov(noisy=True), adapt(network, POINTS, **options).cov(noisy=True), atol=1e-9)
+
+
+@pytest.mark.parametrize("noise", [2, torch.tensor([2.0], requires_grad=True)])
+def test_decode_may_give_one_noise_variance(noise):
+    p = adapt(NETWORK, POINTS, train=TRAIN, decode=lambda out: (out, noise))
+    assert_allclose(p.cov(noisy=True), adapt(NETWORK, POINTS, train=TRAIN, noise_var=2).cov(noisy=True))
+
+
+def test_true_or_false_columns_and_counts_are_numbers():
+    table = pd.DataFrame(POINTS.numpy()).astype({0: bool})
+    mixed, real = (adapt(NETWORK, rows, train=TRAIN) for rows in (table, table.astype(float)))
+    assert_array_equal(mixed.cov(), real.cov())
+    network, X, train = case("lstm")
+    counts, amounts = (adapt(network, rows, train=train) for rows in (X.long(), X.trunc()))
+    assert_array_equal(counts.cov(), amounts.cov())
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -305,6 +363,10 @@ NETWORK, POINTS, TRAIN = case("mlp")
         ({"model": Custom(lambda m, x: x.sum(1))}, "nothing to differentiate"),
         ({"decode": lambda out: out.detach()}, "nothing to differentiate"),
         ({"model": nn.Sequential(nn.BatchNorm1d(3, track_running_stats=False), mlp())}, "rest of the batch"),
+        ({"model": nn.LazyLinear(1)}, "lazy layers"),
+        ({"model": Custom(lambda m, x: checkpoint(m.a, x, use_reentrant=False), a=NETWORK)}, "self.training"),
+        ({"model": case("tokens")[0], "train": (torch.full((24, 4), 9), TRAIN[1])}, "train.*out of range"),
+        ({"X": pd.DataFrame(POINTS).astype({0: str})}, "of numbers"),
         ({"noise_var": -1}, "negative"),
         ({"columns": 0}, "columns must be"),
     ],

@@ -6,9 +6,8 @@
 __all__ = ['RATIOS', 'MARGIN', 'Averaged', 'Linearised', 'Tangent', 'linearise', 'held_out_errors', 'shaken', 'training_errors',
            'linearised']
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #02212ee2
-import copy
-from collections.abc import Callable, Iterator, Sequence
+# %% ../../nbs/8_inputs/817_linearised.ipynb #f98d1f71
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import product
 from typing import Any, NamedTuple
@@ -16,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import disable_saved_tensors_hooks
 
 from .embeddings import check_enough, check_same_columns, check_varied, typical_noise
-from .feeding import Decode, Rows, check_is_function, decoded, suited
+from .feeding import Decode, Rows, check_is_function, decoded, suited, without_wrappers
 from .tangent import Layer, Recorder, layer_features, layers_of
 from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive
@@ -34,13 +34,13 @@ from ..support.checks import AnyArray, Floats, as_count, as_nonnegative, as_vect
 from ..support.showing import progress_bar
 from ..support.threads import seeded
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #8fe0e494
+# %% ../../nbs/8_inputs/817_linearised.ipynb #91aa700c
 class Averaged(nn.Module):
     """The mean of some networks' decoded outputs."""
 
     def __init__(self, members: Sequence[nn.Module], decode: Decode | None) -> None:
         super().__init__()
-        self.members, self.decode = nn.ModuleList(members).eval(), decode
+        self.members, self.decode = nn.ModuleList(map(without_wrappers, members)).eval(), decode
 
     def batches(self, rows: Rows, size: int) -> Iterator[tuple[Tensor, Floats]]:
         return ((suited(X, self.members[0]), y) for X, y in rows.batches(size))
@@ -148,10 +148,9 @@ def held_out_errors(features: Tensor, held_out: Floats, residuals: Floats) -> Er
     ratio = likely_ratio(RATIOS, -0.5 * (len(residuals) * scales.log() + totals.log().sum(1)))
     return Errors(ratio, 1.05 * residuals, latent(RATIOS.new_tensor([ratio]))[0].numpy())
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #8ac68dfb
+# %% ../../nbs/8_inputs/817_linearised.ipynb #a32d4256
 def shaken(network: Averaged, n_rows: int, seed: int) -> Averaged:
-    """A copy whose weights no longer remember single training rows."""
-    network = Averaged(copy.deepcopy(list(network.members)), network.decode)
+    """Changes `network` in place, so that its weights no longer remember single training rows."""
     keep, generator = min(0.8, (n_rows / (n_rows + 400)) ** 0.5), torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for weights in (each for each in network.parameters() if each.requires_grad):
@@ -188,14 +187,20 @@ def _weighted(features: Floats, noise: Floats | None) -> Tensor:
     relative = 1 if noise is None or not noise.any() else np.maximum(noise / noise.mean(), 1e-3)[:, None]
     return torch.from_numpy(features / relative**0.5)
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #9d5f36ea
+# %% ../../nbs/8_inputs/817_linearised.ipynb #dfa04a19
 def _posterior(
-    network: Averaged, train: Rows, validation: Rows | None, noise_var: AnyArray, columns: int, seed: int
+    network: Averaged,
+    copied: Callable[[], Averaged],
+    train: Rows,
+    validation: Rows | None,
+    noise_var: AnyArray,
+    columns: int,
+    seed: int,
 ) -> tuple[Tangent, Tensor, float]:
     """The features, the root that makes a factor of them, and the estimated noise variance."""
     tangent = Tangent(network, train, columns, seed)
     spare = (
-        [Tangent(shaken(network, tangent.n_train, seed), train, 2 * columns, seed)]
+        [Tangent(shaken(copied(), tangent.n_train, seed), train, 2 * columns, seed)]
         if validation is None
         else []
     )
@@ -213,7 +218,19 @@ def _posterior(
     root = posterior_root(features, features.new_tensor([1, errors.ratio]))
     return tangent, root * scale**0.5, scale * errors.ratio
 
-# %% ../../nbs/8_inputs/817_linearised.ipynb #3c9a66ad
+# %% ../../nbs/8_inputs/817_linearised.ipynb #fc365479
+def _check_members(network: Averaged, given: Iterable[Rows]) -> None:
+    if any(map(nn.parameter.is_lazy, network.parameters())):
+        raise ValueError(
+            "The network has lazy layers that have never run, so it has no weights. Train it first."
+        )
+    for member, rows in product(network.members, given):
+        X = suited(next(rows.batches(32))[0], member)
+        # A checkpoint runs layers again in the backward pass, where they would not be recorded.
+        with disable_saved_tensors_hooks("it uses torch.utils.checkpoint. Call that only if self.training."):
+            check_is_function(member, X, network.decode, rows.name)
+
+# %% ../../nbs/8_inputs/817_linearised.ipynb #28d0a481
 @torch.inference_mode(False)
 def linearised(
     networks: Sequence[nn.Module],
@@ -237,18 +254,21 @@ def linearised(
     columns, seed = as_count(columns, "columns"), as_count(seed, "seed", minimum=0)
     for other in filter(None, [train, validation]):
         check_same_columns(X, other.X, other.name)
-    network = Averaged(members := [copy_of(each) for each in networks], decode)
+
+    def copied() -> Averaged:
+        return Averaged([copy_of(each) for each in networks], decode)
+
+    network = copied()
     # cuDNN cannot differentiate a recurrent layer in evaluation mode.
     recurrent = any(isinstance(each, nn.RNNBase) for each in network.modules())
     backend = torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext()
     with seeded(seed, gradients=True), backend:
-        for member, some in product(members, filter(None, [train, rows, validation])):
-            check_is_function(member, suited(next(some.batches(32))[0], member), decode, some.name)
-        tangent, root, estimate = _posterior(network, train, validation, noise_var, columns, seed)
+        _check_members(network, filter(None, [train, rows, validation]))
+        tangent, root, estimate = _posterior(network, copied, train, validation, noise_var, columns, seed)
         factor, means, decoded_noise, _ = linearise(rows, [tangent], root)[0]
     mean = means.mean(axis=1)
-    if len(members) > 1:
-        factor = np.hstack([factor, (means - mean[:, None]) / (len(members) - 1) ** 0.5])
+    if len(networks) > 1:
+        factor = np.hstack([factor, (means - mean[:, None]) / (len(networks) - 1) ** 0.5])
     if noise_var is None:
         noise_var = decoded_noise if len(decoded_noise) else estimate
     return Predictive(mean, FactorCovariance(factor), noise_var)

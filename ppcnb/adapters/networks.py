@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['from_networks', 'from_dropout']
 
-# %% ../../nbs/8_inputs/811_networks.ipynb #d39f0a8b
+# %% ../../nbs/8_inputs/811_networks.ipynb #1f027015
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain
@@ -18,14 +18,14 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from .dispatch import inputs_like, private_copy
-from .feeding import Decode, Function, check_is_function, evaluated
+from .feeding import Decode, Function, check_is_function, evaluated, without_wrappers
 from .linearised import linearised
 from ..core.covariance import row_slices, sample_moments
 from ..core.predictive import Predictive
 from ..support.checks import AnyArray, as_count, noise_unknown
 from ..support.threads import seeded
 
-# %% ../../nbs/8_inputs/811_networks.ipynb #29ab6c65
+# %% ../../nbs/8_inputs/811_networks.ipynb #21b44ce7
 def _from_functions(
     functions: Iterable[tuple[Function, Tensor]], count: int, noise_var: AnyArray, decode: Decode | None
 ) -> Predictive:
@@ -54,7 +54,7 @@ def _check_module(network: Any, name: str) -> None:
 def _borrowed(network: nn.Module, X: AnyArray) -> tuple[nn.Module, Tensor]:
     inputs = inputs_like(X, chain(network.parameters(), network.buffers()))
     is_vector = inputs.ndim == 1 and inputs.is_floating_point()
-    return private_copy(network).eval(), inputs[:, None] if is_vector else inputs
+    return without_wrappers(private_copy(network)).eval(), inputs[:, None] if is_vector else inputs
 
 
 def _seeded_call(network: nn.Module, seed: int, X: Tensor) -> Any:

@@ -28,7 +28,7 @@ def latent_variances(features: Tensor, held_out: Tensor, pairs: Tensor) -> Tenso
     spreads = 1 / (eigenvalues.clamp(min=0) / pairs[:, 1:] + 1 / pairs[:, :1])
     return spreads @ (held_out @ directions).square().T
 
-# %% ../../nbs/1_models/129_linear.ipynb #8585341f
+# %% ../../nbs/1_models/129_linear.ipynb #ca41751b
 class Spectrum(NamedTuple):
     """The eigenvalues (k,) of Φ Φᵀ that are above 0, and their eigenvectors (n, k)."""
 
@@ -50,7 +50,7 @@ class Spectrum(NamedTuple):
         return self.vectors.square() @ (self.values / (self.values + ratio))
 
     def log_evidence(self, y: Tensor, ratios: Tensor, count: int) -> Tensor:
-        """For each ratio, at its best s², less a constant. `count` is the number of rows, less any spent."""
+        """For each ratio, at its best s², less a constant. `count` is the rows' degrees of freedom."""
         along, inflation = y @ self.vectors, 1 + self.values / ratios[:, None]
         squares = (along**2 / inflation).sum(1) + (y - self.vectors @ along).square().sum()
         return -0.5 * (count * squares.log() + inflation.log().sum(1))
