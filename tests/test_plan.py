@@ -208,9 +208,9 @@ def test_results_typed_in_during_the_backtest_are_not_lost(tmp_path, monkeypatch
 
     ppcnb.plan(WAVE, "y", out=(out := tmp_path / "day.csv"), **SEARCH)
     monkeypatch.setattr(campaign, "replay", type_in)
-    with pytest.warns(ppcnb.PPCWarning, match="no replay"), pytest.warns(ppcnb.PPCWarning, match="day-2.csv"):
-        ppcnb.plan(WAVE, "y", out=out, backtest=True, **SEARCH)
-    assert set(pd.read_csv(out).y) == {71.5} and len(pd.read_csv(tmp_path / "day-2.csv")) == 2
+    with pytest.warns(ppcnb.PPCWarning, match="no replay"):
+        made = ppcnb.plan(WAVE, "y", out=out, backtest=True, **SEARCH | {"q": 3})
+    assert pd.read_csv(out).y.tolist() == [71.5] * len(made.picks) == [71.5] * 3
 
 
 def test_a_lost_decimal_point_is_named():

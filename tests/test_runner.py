@@ -125,7 +125,7 @@ def test_a_truncated_description_is_named_with_its_cure(out, plain):
 @pytest.mark.parametrize("record", ['{"format_version": 1, "ki', '{"format_version": 1, "kind": "mean"}'])
 def test_a_damaged_record_is_redone(out, plain, record):
     (out / "tasks" / "mean-1.json").write_text(record)
-    (out / "arrays" / ".a-1.draws.npz.1234.partial").touch()
+    (out / "arrays" / ".ppcnb-0123456789ab.partial").touch()
     with pytest.warns(ppcnb.PPCWarning, match="mean-1.json is damaged"):
         assert run(out).n_done == 1
     assert same_rows(out, plain) and not list(out.rglob("*.partial"))

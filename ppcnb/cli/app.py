@@ -40,7 +40,7 @@ def without_missing_flags(message: str) -> str:
 
     return "\n".join(map(kept, message.split("\n")))
 
-# %% ../../nbs/9_internals/915_program.ipynb #c7fe754f
+# %% ../../nbs/9_internals/915_program.ipynb #ecb9956c
 @contextmanager
 def one_line_warnings() -> Iterator[None]:
     """Shows each distinct warning of the block as a line, without its place in the source."""
@@ -53,7 +53,6 @@ def one_line_warnings() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", PPCWarning)
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # a label in another script, in a figure
         warnings.showwarning = show
         yield
 

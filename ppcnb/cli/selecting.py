@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['model_options', 'measured_options', 'select', 'predict']
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #1b082d54
+# %% ../../nbs/9_internals/917_select_commands.ipynb #da189216
 from collections.abc import Sequence
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -98,14 +100,27 @@ measured_options = together(
     click.option("--y", metavar="COLUMN", multiple=True, required=True, help="A response. Up to four."),
 )
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #aae2926f
+# %% ../../nbs/9_internals/917_select_commands.ipynb #caee0ce7
 def _print_rows(rows: Any) -> None:
     from ppcnb.tables.writing import csv_text, warn_of_spreadsheets
 
     warn_of_spreadsheets(rows, "The CSV")
     click.echo(csv_text(rows).encode("utf-8"), nl=False)
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #894665f3
+
+def _print_picks(made: Any, has_file: bool) -> None:
+    import pandas as pd
+
+    from ppcnb.planning.saving import as_rows, in_brief
+
+    if made.batch and has_file:
+        click.echo(pd.DataFrame(in_brief(made.sheet, made.batch)).to_string(index=False))
+        click.echo(f"\n{paragraph(made.verdict)}")
+    elif made.batch:
+        _print_rows(as_rows(made.batch.cells))
+        say(made.verdict)
+
+# %% ../../nbs/9_internals/917_select_commands.ipynb #3a5a32cd
 @click.command()
 @measured_options
 @click.option("--pool", metavar="FILE", help="The candidates, a row for each.")
@@ -160,26 +175,25 @@ def select(measured: Sequence[str], id_name: str | None, goal: Sequence[str], **
     MEASURED is one or more CSV, TSV or xlsx files of the rows measured so far, such as earlier batches with
     their results typed in. It may be empty. Write BOOK.xlsx#SHEET to name a sheet.
     """
-    from ppcnb.planning.campaign import plan
+    from ppcnb.planning.campaign import ON_PICKS, plan
     from ppcnb.planning.picks import DEFAULT_PICKS
-    from ppcnb.planning.saving import as_rows
 
     if options["q"] is None and not (options["pool"] or options["space"] or options["backtest"]):
         options["q"] = DEFAULT_PICKS  # which the sheet's own open rows must supply
-    made = plan(measured, id=id_name, goal=list(goal), **options)
-    printed = made.batch is not None and not options["out"]
-    if made.batch and printed:
-        say(made.verdict)
-        _print_rows(as_rows(made.batch.cells))
-    elif made.batch or not made.backtest:
+    context = copy_context()
+    context.run(ON_PICKS.set, partial(_print_picks, has_file=bool(options["out"])))
+    made = context.run(plan, measured, id=id_name, goal=list(goal), **options)
+    if not (made.batch or made.backtest):
         click.echo(paragraph(made.verdict))
     if made.backtest:
         table = made.backtest.table.reset_index().to_string(index=False, float_format="{:.4g}".format)
         # While stdout carries the picks as CSV, nothing else may join them.
-        click.echo(f"\n{table}\n\n{paragraph(made.backtest.verdict)}", err=printed)
+        click.echo(
+            f"\n{table}\n\n{paragraph(made.backtest.verdict)}", err=bool(made.batch and not options["out"])
+        )
     click.get_current_context().exit(1 if made.failures else 0)
 
-# %% ../../nbs/9_internals/917_select_commands.ipynb #b2616b91
+# %% ../../nbs/9_internals/917_select_commands.ipynb #62e5b253
 @click.command()
 @measured_options
 @click.option("--rows", metavar="FILE", required=True, help="The rows to predict.")
@@ -199,6 +213,7 @@ def predict(
 
     MEASURED is one or more CSV, TSV or xlsx files of the rows measured so far.
     """
+    from ppcnb.models.factories import recording_failure
     from ppcnb.planning.campaign import guard_for, plan, table_file
     from ppcnb.planning.saving import as_rows
 
@@ -208,7 +223,8 @@ def predict(
     table = made.sheet.reader(rows, "rows", [source.name for source in made.sheet.inputs])
     cells = as_rows(made.predicted(table, noisy=not latent).cells)
     if guard and out:
-        say(f"Saved {guard.save({out: table_file(cells, out, made.sheet.reader)})[out]}.")
-    else:
+        with recording_failure(f"The file {out}", made.failures):
+            say(f"Saved {guard.save({out: table_file(cells, out, made.sheet.dialect)})[out]}.")
+    if not out or f"The file {out}" in made.failures:
         _print_rows(cells)
     click.get_current_context().exit(1 if made.failures else 0)

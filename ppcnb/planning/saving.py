@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['prefix_of', 'intervals', 'Typed', 'free_name', 'as_rows', 'with_columns', 'runs_as_typed', 'batch_of', 'new_ids',
-           'sheet_to_fill']
+           'sheet_to_fill', 'in_brief']
 
-# %% ../../nbs/7_planner/717_save.ipynb #5fad61a2
+# %% ../../nbs/7_planner/717_save.ipynb #03d6f80d
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from ..tables.cells import match_name
 from ..tables.columns import named_like_id
 from ..tables.reading import Table, as_series, whole_if_possible
 from ..tables.results import INTERVAL, our_columns
-from ..tables.writing import Amount
+from ..tables.writing import Amount, typed_text
 from ..tal.information import gains_in_order
 
 # %% ../../nbs/7_planner/717_save.ipynb #71af5dd2
@@ -151,12 +151,23 @@ def batch_of(sheet: Sheet, fitted: Fitted, picks: Picks, seed: int = 0) -> Typed
         sheet, replace(chosen.table, frame=None) if sheet.space else chosen.table, chosen.positions, ours
     )
 
-# %% ../../nbs/7_planner/717_save.ipynb #5418579d
+# %% ../../nbs/7_planner/717_save.ipynb #c0076afd
 def new_ids(sheet: Sheet, batch: Typed) -> dict[str, list[Any]]:
     """A column of IDs, unless the batch has one."""
     (name,) = sheet.named("ID")[:1] or ["id"]
     ids = [f"R{sheet.runs.next_round}-{k + 1:02d}" for k in range(len(batch.table))]
     return {} if batch.table.find(name) else {name: ids}
+
+
+def _in_dialect(sheet: Sheet, columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """We typed a space's amounts with units ourselves, so they take the user's decimal mark."""
+
+    def rewritten(cell: Any) -> Any:
+        text = sheet.dialect.number(typed_text(cell))
+        return Amount(text, cell.value) if isinstance(cell, Amount) else text
+
+    names = [factor.name for factor in (sheet.space.factors if sheet.space else ()) if factor.unit]
+    return {name: [*map(rewritten, own)] if name in names else own for name, own in columns.items()}
 
 
 def sheet_to_fill(sheet: Sheet, batch: Typed) -> list[list[Any]]:
@@ -165,10 +176,17 @@ def sheet_to_fill(sheet: Sheet, batch: Typed) -> list[list[Any]]:
     results = [
         match_name(name, list(table.columns)) or name for name in sheet.named("response", "required", "error")
     ]
-    columns = (
-        new_ids(sheet, batch) | batch.cells | {free_name(table, "round"): [sheet.runs.next_round] * count}
-    )
+    columns = new_ids(sheet, batch) | _in_dialect(sheet, batch.cells)
+    columns[free_name(table, "round")] = [sheet.runs.next_round] * count
     return as_rows(
         {name: own for name, own in columns.items() if name not in results}
         | dict.fromkeys(results, [""] * count)
     )
+
+# %% ../../nbs/7_planner/717_save.ipynb #927ca340
+def in_brief(sheet: Sheet, batch: Typed) -> dict[str, list[str]]:
+    """Each pick's ID, setting and cost, as typed."""
+    used = ["id", *(source.name for source in sheet.inputs), *sheet.named("ID", "cost")]
+    found = {match_name(name, list(batch.table.columns)) for name in used}
+    shown = {name: [*map(typed_text, own)] for name, own in batch.cells.items() if name in found}
+    return new_ids(sheet, batch) | shown

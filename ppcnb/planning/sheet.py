@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sheet', 'read']
 
-# %% ../../nbs/7_planner/709_read.ipynb #fb3d3819
+# %% ../../nbs/7_planner/709_read.ipynb #ad1c6239
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +23,7 @@ from ppcnb.planning.candidates import (
     read_requirements,
     space_table,
 )
+from .constraints import Constraint
 from ppcnb.planning.runs import (
     LEFT_OUT,
     NO_RESULT,
@@ -50,8 +51,9 @@ from ..tables.inputs import Input, encode, point_out_surprises
 from ..tables.layout import list_rows
 from ..tables.reading import Reader, Table, column_names, resolve_names
 from ..tables.results import our_columns, predicting, states
+from ..tables.writing import Dialect
 
-# %% ../../nbs/7_planner/709_read.ipynb #a9898bae
+# %% ../../nbs/7_planner/709_read.ipynb #4c1271e5
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """A campaign as it was understood. Settings have a column for each of the `inputs`.
@@ -72,6 +74,9 @@ class Sheet:
     roles: Mapping[str, str]
     notes: Sequence[str]
     reader: Reader
+    dialect: Dialect = Dialect()  # noqa: RUF009 (it is a tuple)
+    constraints: Sequence[Constraint] = ()  # the requirements on factors
+    target_table: Table | None = None
 
     @property
     def could_win(self) -> np.ndarray:
@@ -218,7 +223,7 @@ def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, 
             notes.append(f"{name!r} is missing for {count:,} of the runs that are done.")
     return notes
 
-# %% ../../nbs/7_planner/709_read.ipynb #9f030ff5
+# %% ../../nbs/7_planner/709_read.ipynb #5ad1680b
 @gathering()
 def read(
     tables: Tables,
@@ -257,7 +262,7 @@ def read(
     summary = predicting([sheet.responses[name].source for name in y], sheet.inputs)
     notes = [summary, *_notes(sheet.runs, sheet.responses, reasons), *sheet.notes]
     roles = {**sheet.roles, **{name: f"none: it {reason}" for name, reason in reasons.items()}}
-    targets = tables.targets
-    if targets is not None:
-        targets = sheet.encode(tables.reader(targets, "targets", [source.name for source in sheet.inputs]))
-    return replace(sheet, notes=notes, roles=roles, targets=targets)
+    if tables.targets is not None:
+        table = tables.reader(tables.targets, "targets", [source.name for source in sheet.inputs])
+        sheet = replace(sheet, targets=sheet.encode(table), target_table=table)
+    return replace(sheet, notes=notes, roles=roles, dialect=sources.dialect, constraints=rules.exact)

@@ -6,7 +6,7 @@
 __all__ = ['LIBRARY', 'Tables', 'needs_candidates', 'Sources', 'open_tables', 'ColumnOptions', 'declare', 'read_descriptors',
            'with_descriptors']
 
-# %% ../../nbs/7_planner/708_sources.ipynb #8e8cf7f5
+# %% ../../nbs/7_planner/708_sources.ipynb #9cbb447a
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -26,6 +26,7 @@ from ..tables.design import Declared
 from ..tables.inputs import Input, level_key
 from ..tables.reading import Reader, Table, column_names, resolve_names
 from ..tables.results import our_columns, result_columns, states
+from ..tables.writing import Dialect, dialect_of
 
 # %% ../../nbs/7_planner/708_sources.ipynb #2490aca3
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def _beside_pool(
             return [*found[:k], (table.take(is_run), own[is_run]), *found[k + 1 :]]
     return [*found, (pool.take(under_way), state[under_way])]
 
-# %% ../../nbs/7_planner/708_sources.ipynb #6763e2e5
+# %% ../../nbs/7_planner/708_sources.ipynb #edfe82cd
 @dataclass(frozen=True, eq=False)
 class Sources:
     """The `measured` and `pending` tables, and the `offered` one: a pool, or an outline of the `factors`."""
@@ -72,6 +73,7 @@ class Sources:
     pending: list[Table]
     offered: Table | None
     factors: list[Factor]
+    dialect: Dialect  # in which to answer them
 
     def columns(self, given: Any) -> list[str]:
         """The columns that an option names."""
@@ -101,7 +103,7 @@ class Sources:
         names += self.columns([factor.name for factor in self.factors])
         return [name for name in dict.fromkeys(names) if name not in ours]
 
-# %% ../../nbs/7_planner/708_sources.ipynb #77dd0186
+# %% ../../nbs/7_planner/708_sources.ipynb #89b34505
 def open_tables(given: Tables, y: Sequence[str]) -> Sources:
     """Opens the tables of runs and of candidates. The names `y` help to find their header rows."""
     pool, space, reader = given.pool, given.space, given.reader
@@ -110,12 +112,15 @@ def open_tables(given: Tables, y: Sequence[str]) -> Sources:
     tables = _open_all(as_list(given.measured) or pd.DataFrame(), "measured", y, reader)
     batches = _open_all(given.pending, "pending", [*y, *column_names(tables)], reader)
     if space is not None:
-        factors = read_factors(space if isinstance(space, Mapping) else reader(space, "space", ["factor"]))
-        return Sources(tables, batches, outline(factors, reader.decimal), factors)
+        listed = [] if isinstance(space, Mapping) else [reader(space, "space", ["factor"])]
+        factors = read_factors(listed[0] if listed else space)
+        dialect = dialect_of([*tables, *listed], reader.encoding)
+        return Sources(tables, batches, outline(factors, reader.decimal), factors, dialect)
     offered = None if pool is None else reader(pool, "pool", column_names(tables))
     if offered is None and 2 * (states(tables[0], y[0]) == "pending").sum() > len(tables[0]):
         offered = tables[0]
-    return Sources(tables, batches, offered and offered.without(our_columns(offered).values()), [])
+    dialect = dialect_of([*filter(None, [offered]), *tables], reader.encoding)
+    return Sources(tables, batches, offered and offered.without(our_columns(offered).values()), [], dialect)
 
 # %% ../../nbs/7_planner/708_sources.ipynb #e6bed12f
 @dataclass(frozen=True, eq=False)

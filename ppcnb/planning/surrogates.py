@@ -88,14 +88,30 @@ def cross_validate(make: Callable[[], Any], fitted: Surrogate, seed: int) -> pd.
             tables.append(model.intervals(X[test]).assign(measured=response.values[test]))
     return pd.concat(tables, ignore_index=True)
 
-# %% ../../nbs/7_planner/710_surrogates.ipynb #459f16b1
-def effects(model: Surrogate, inputs: Sequence[Input]) -> list[pd.Series]:
-    """For each input, the mean prediction at each measured level, or at up to nine values over its range."""
+# %% ../../nbs/7_planner/710_surrogates.ipynb #7a0b639d
+def _absorbing(parts: Floats, change: Floats, measured: Floats) -> Floats:
+    """The parts, with `change` added to each row's total, and none outside its `measured` range."""
+    room = np.where(change[:, None] > 0, measured.max(axis=0), measured.min(axis=0)) - parts
+    share = np.divide(change, room.sum(axis=1), out=np.zeros(len(parts)), where=room.any(axis=1))
+    return parts + room * share.clip(0, 1)[:, None]
+
+
+def effects(
+    model: Surrogate, inputs: Sequence[Input], mixtures: Sequence[Sequence[int]] = ()
+) -> list[pd.Series]:
+    """For each input, the mean prediction at each measured level, or at up to nine values over its range.
+
+    `mixtures` has the columns of each mixture.
+    """
     rows, found = model.X[:: 1 + len(model.X) // 60], []
     for j, source in enumerate(inputs):
         values = np.unique(model.X[:, j])
         values = values if source.categories or len(values) <= 9 else np.linspace(values[0], values[-1], 9)
         moved = np.tile(rows, (len(values), 1))
+        others = next(([k for k in parts if k != j] for parts in mixtures if j in parts), [])
+        moved[:, others] = _absorbing(
+            moved[:, others], moved[:, j] - values.repeat(len(rows)), model.X[:, others]
+        )
         moved[:, j] = values.repeat(len(rows))
         found.append(model.intervals(moved).prediction.groupby(moved[:, j]).mean())
     return found

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DRAWS', 'Improvement', 'batch_improvement', 'recommend', 'percent', 'so_far', 'worth_completing', 'recommendation',
-           'prospects', 'improvement_of', 'verdict_on']
+           'prospects', 'can_judge', 'improvement_of', 'verdict_on']
 
 # %% ../../nbs/7_planner/715_verdict.ipynb #1c53598c
 from collections.abc import Iterable, Iterator
@@ -147,8 +147,8 @@ def prospects(search: Search, found: Improvement) -> str:
     beats = f"The chance that some pick beats the best run is {chance}"
     return f"{beats}, and the improvement to expect is {gain} in {name}."
 
-# %% ../../nbs/7_planner/715_verdict.ipynb #378ad699
-def _can_judge(sheet: Sheet, fitted: Fitted) -> bool:
+# %% ../../nbs/7_planner/715_verdict.ipynb #47bab0f2
+def can_judge(sheet: Sheet, fitted: Fitted) -> bool:
     for name, response in sheet.responses.items():
         if response.limits and name not in fitted.surrogates:
             results = response.values[np.isfinite(response.values)]
@@ -159,7 +159,7 @@ def _can_judge(sheet: Sheet, fitted: Fitted) -> bool:
 
 def improvement_of(sheet: Sheet, fitted: Fitted, goal: Learn | Search, X: Floats) -> Improvement:
     """`batch_improvement` where it applies, and otherwise NaN."""
-    if isinstance(goal, Search) and len(X) and _can_judge(sheet, fitted):
+    if isinstance(goal, Search) and len(X) and can_judge(sheet, fitted):
         return batch_improvement(goal, fitted, X)
     return Improvement(np.full(len(X), np.nan), np.nan, np.nan)
 
@@ -186,7 +186,7 @@ def _opening(sheet: Sheet, fitted: Fitted, goal: Learn | Search, picks: Picks | 
     keeping = f", with {listed(limits)}" if limits else ""
     return f"{count} with the {fitted.name} model, to {goal.words}{keeping}."
 
-# %% ../../nbs/7_planner/715_verdict.ipynb #c8cf59e8
+# %% ../../nbs/7_planner/715_verdict.ipynb #2f034968
 def _caveats(sheet: Sheet, fitted: Fitted, picks: Picks | None) -> Iterator[str]:
     unmodelled = [name for name in sheet.responses if name not in fitted.surrogates]
     if fitted.surrogates and unmodelled:
@@ -210,7 +210,7 @@ def verdict_on(
             sentences += learning_verdict(sheet, fitted, goal, picks.chosen.X if picks else sheet.runs.X[:0])
         else:
             sentences += [so_far(sheet, goal), *worth_completing(sheet, goal)]
-            if _can_judge(sheet, fitted):
+            if can_judge(sheet, fitted):
                 sentences.append(recommendation(sheet, fitted, recommend(sheet, fitted, goal, seed)))
                 sentences += [prospects(goal.modelled(fitted), found)] if picks else []
     return " ".join([*sentences, *_caveats(sheet, fitted, picks)])

@@ -7,7 +7,7 @@ __all__ = ['HOW_TO_READ', 'TERMS', 'MAX_SHOWN', 'RANKING_FILES', 'plain_table', 
            'correlations_section', 'ranking_files', 'side_by_side', 'held_out', 'CompareFolder', 'name_files',
            'noted_unconverged', 'read_observed']
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #bebabba6
+# %% ../../nbs/9_internals/914_rankings.ipynb #64159296
 import io
 import json
 import math
@@ -32,8 +32,9 @@ from ..metrics.reliability import correlation_reliability
 from ..runner.comparing import Compared, Source
 from ..runner.folder import csv_bytes, unhashed_names
 from ..support.checks import Floats, as_vector, noting_warnings, warn
-from ..support.guard import LEDGER, LOCK, Content, Guard, is_ours, stored_hashes
-from ..support.showing import Section, frame_rows, paragraph, png, render
+from ..support.guard import LEDGER, LOCK, Guard, is_ours, stored_hashes
+from ..support.showing import Section, frame_rows, paragraph, png, render, svg
+from ..support.storage import Content
 from ..tables.reading import Reader
 
 # %% ../../nbs/9_internals/914_rankings.ipynb #c89c1aec
@@ -71,7 +72,7 @@ def json_text(table: pd.DataFrame) -> str:
 def ranking_text(result: Comparison, as_json: bool) -> str:
     return json_text(plain_table(result)) if as_json else f"{paragraph(HOW_TO_READ)}\n\n{result}"
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #40a2c86e
+# %% ../../nbs/9_internals/914_rankings.ipynb #8b58f490
 MAX_SHOWN = 1000  # test rows
 
 
@@ -96,10 +97,10 @@ def correlations_section(result: Comparison, predictions: Mapping[str, Predictiv
         "grey bars. A red dot lies outside its bar, where chance does not explain it."
     )
     return Section(
-        "Did the errors move together as predicted?", figure=png(plot_reliabilities(panels)), caption=caption
+        "Did the errors move together as predicted?", figure=svg(plot_reliabilities(panels)), caption=caption
     )
 
-# %% ../../nbs/9_internals/914_rankings.ipynb #fae0dbd4
+# %% ../../nbs/9_internals/914_rankings.ipynb #06eb195a
 RANKING_FILES = ("table.csv", "comparison.png", "report.html")
 
 
@@ -107,16 +108,18 @@ def ranking_files(
     folder: Path, result: Comparison, correlations: Section, title: str, notes: Sequence[str]
 ) -> dict[Path, Content]:
     """The table, the figure and the page."""
-    figure = png(result.plot())
+    figure = result.plot()
     caption = "Each model's gap to the best score, with its 95% interval, and in XLL under each reference."
     rows = frame_rows(result.marked_table)
     sections = [
         *(Section("", line) for line in result.verdict.splitlines()),
         correlations,
-        Section("The scores", rows=rows, figure=figure, caption=caption, notes=result.notes, terms=TERMS),
+        Section(
+            "The scores", rows=rows, figure=svg(figure), caption=caption, notes=result.notes, terms=TERMS
+        ),
         Section("How this was made", notes=notes),
     ]
-    contents = csv_bytes(plain_table(result)), figure, render(title, sections).encode("utf-8", "replace")
+    contents = csv_bytes(plain_table(result)), png(figure), render(title, sections).encode("utf-8", "replace")
     return {folder / name: content for name, content in zip(RANKING_FILES, contents)}
 
 # %% ../../nbs/9_internals/914_rankings.ipynb #8166ae9c

@@ -6,7 +6,7 @@
 __all__ = ['RUN_FORMAT', 'Record', 'KEY_COLUMNS', 'RECORD', 'json_bytes', 'read_json', 'in_order', 'csv_bytes', 'differences',
            'RunFolder', 'claimed', 'save_outcome', 'write_tables', 'unhashed_names']
 
-# %% ../../nbs/9_internals/911_folder.ipynb #5f48aaf7
+# %% ../../nbs/9_internals/911_folder.ipynb #19ea2874
 import json
 import os
 import zipfile
@@ -20,12 +20,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from .tasks import Arrays, Outcome, Row, Task, plain
 from ..support.checks import warn
 from ..support.guard import Guard, is_ours, replace_keeping, set_aside, stored_hashes
-from ..support.storage import write_arrays
+from ..support.storage import clear_leftovers, locked, write_arrays
 from ..tables.writing import Amount, rows_of, table_bytes
 
 # %% ../../nbs/9_internals/911_folder.ipynb #5471268b
@@ -171,7 +170,7 @@ class RunFolder:
         ]
         return pd.DataFrame(rows, columns=["task", *columns, "warnings"])
 
-# %% ../../nbs/9_internals/911_folder.ipynb #2644150d
+# %% ../../nbs/9_internals/911_folder.ipynb #1f39f1ea
 def _guard(
     folder: RunFolder, description: Record, tables: Iterable[str], inputs: Iterable[object], force: bool
 ) -> Guard:
@@ -206,14 +205,15 @@ def claimed(
     """Holds the folder for one run, with leave to write the `tables`, and explains a failure to write."""
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.path / ".ppcnb-run-lock", timeout=0):  # the system frees it if we are killed
+        with locked(folder.path / ".ppcnb-run-lock", wait=0) as state:
+            if state == "taken":
+                raise ValueError(f"Another run is using {folder.path}. Wait for it, or use another folder.")
+            if state == "refused":
+                warn(f"{folder.path} cannot be locked. Start no other run in it until this one has ended.")
             guard = _guard(folder, {"study": study, "settings": plain(settings)}, tables, inputs, force)
             for part in ("tasks", "arrays", "failures"):
-                for leftover in (folder.path / part).glob(".*.partial"):
-                    leftover.unlink()
+                clear_leftovers(folder.path / part)
             yield guard
-    except Timeout:
-        raise ValueError(f"Another run is using {folder.path}. Wait for it, or use another folder.") from None
     except OSError as error:
         raise ValueError(
             f"Cannot write to {error.filename or folder.path}: {error.strerror or error}. "

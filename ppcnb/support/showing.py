@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['logger', 'short_number', 'listed', 'paragraph', 'html_table', 'latex_table', 'say', 'is_watched', 'progress_bar',
-           'Section', 'png', 'shown', 'frame_rows', 'render']
+           'Section', 'shown', 'filled_rows', 'frame_rows', 'png', 'svg', 'render']
 
-# %% ../../nbs/9_internals/903_showing.ipynb #db7d1c3a
+# %% ../../nbs/9_internals/903_showing.ipynb #9b14d23d
 import base64
 import html
 import io
 import logging
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +23,7 @@ import pandas as pd
 from tqdm import tqdm
 
 import ppcnb
+from .threads import muted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,10 +93,10 @@ def progress_bar(total: int | None, label: str, progress: bool | None = None, un
         total=total, desc=label, unit=unit, disable=not shown, delay=0 if progress else 1, leave=False
     )
 
-# %% ../../nbs/9_internals/903_showing.ipynb #f60de6c3
+# %% ../../nbs/9_internals/903_showing.ipynb #50c4c15b
 @dataclass(frozen=True)
 class Section:
-    """`rows` starts with the header. `figure` is a PNG, and `caption` describes it."""
+    """`rows` starts with the header. `figure` is from `svg`, and `caption` describes it."""
 
     heading: str
     verdict: str = ""
@@ -103,11 +105,6 @@ class Section:
     caption: str = ""
     notes: Sequence[str] = ()
     terms: Mapping[str, str] = field(default_factory=dict)
-
-
-def png(figure: "Figure") -> bytes:
-    figure.savefig(data := io.BytesIO(), format="png", dpi=160)
-    return data.getvalue()
 
 
 def shown(value: Any) -> str:
@@ -121,29 +118,57 @@ def shown(value: Any) -> str:
     return f"{value:.4f}" if value == 0 or 5e-5 <= abs(value) < 1e9 else f"{value:.3e}"
 
 
+def filled_rows(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """The header and the rows of those columns that are not all blank."""
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    return [list(filled), *map(list, zip(*filled.values()))]
+
+
 def frame_rows(frame: pd.DataFrame) -> list[list[str]]:
     """The header and the rows of a frame, its index first."""
     records = frame.reset_index().to_dict("split")
     return [[shown(value) for value in row] for row in (records["columns"], *records["data"])]
 
-# %% ../../nbs/9_internals/903_showing.ipynb #e4a1f4c4
+# %% ../../nbs/9_internals/903_showing.ipynb #276d2316
+def png(figure: "Figure") -> bytes:
+    figure.savefig(data := io.BytesIO(), format="png", dpi=160)
+    return data.getvalue()
+
+
+def svg(figure: "Figure") -> bytes:
+    from matplotlib import rc_context
+
+    for line in (line for ax in figure.axes for line in ax.lines):
+        line.set_rasterized(len(line.get_xydata()) > 1000)  # type: ignore[arg-type]
+    # With a fixed salt and no date, the same figure gives the same bytes.
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "ppcnb"}
+    with rc_context(settings), muted("ppcnb.support.showing"):  # it would warn of each missing letter
+        figure.savefig(data := io.BytesIO(), format="svg", dpi=160, transparent=True, metadata={"Date": None})
+    return re.sub(rb"[\x00-\x08\x0b-\x1f]", b"", data.getvalue())  # XML cannot hold control characters
+
+# %% ../../nbs/9_internals/903_showing.ipynb #e35c73ff
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 62rem;
        margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
 h1 { font-size: 1.6rem; line-height: 1.25; } h2 { font-size: 1.2rem; margin-top: 2.2rem; }
 .verdict { background: #eef5fa; border-left: 4px solid #0072b2; padding: .8rem 1rem; }
-.scroll { overflow-x: auto; margin: 1rem 0; }
-td.long { white-space: normal; min-width: 16rem; text-align: left; }
+.scroll { overflow-x: auto; margin: 1rem 0; background:
+    linear-gradient(to left, white 40%, transparent) right / 40px 100% no-repeat local,
+    linear-gradient(to left, rgb(0 0 0 / 30%), transparent) right / 14px 100% no-repeat scroll; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .3rem .6rem; text-align: right; white-space: pre; border-bottom: 1px solid #ddd; }
-th { border-bottom: 2px solid #555; } tr > :first-child { text-align: left; }
-figure { margin: 1.5rem 0; } img { max-width: 100%; }
+th, td { padding: .3rem .5rem; text-align: left; border-bottom: 1px solid #ddd; }
+td { white-space: pre; vertical-align: top; } th { border-bottom: 2px solid #555; vertical-align: bottom; }
+td.long { white-space: pre-wrap; min-width: 11rem; }
+tr > :first-child { position: sticky; left: 0; background: #fff; }
+tr > td.long:first-child { min-width: 7rem; overflow-wrap: anywhere; }
+figure { margin: 1.5rem 0; } figure .scroll { margin: 0; } img { max-width: 100%; }
+@media (max-width: 767px) { img { max-width: none; zoom: .78; } th, td { padding: .3rem; font-size: .8rem; } }
 dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: .2rem 1rem; font-size: .9rem; }
 dt { font-weight: 600; } dd { margin: 0; min-width: 0; }
 figcaption, footer { color: #555; font-size: .9rem; } footer { margin-top: 2.5rem; }
 """
 
-# %% ../../nbs/9_internals/903_showing.ipynb #93c1c0ea
+# %% ../../nbs/9_internals/903_showing.ipynb #cf431088
 _TEMPLATE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -152,23 +177,26 @@ _TEMPLATE = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{{ title }}</title>
-<style>{{ style | safe }}</style>
+<style>{{ style | safe }}
+{% for s in sections %}{% set table = loop.index %}{% for j in numeric_columns(s.rows) %}
+#t{{ table }} tr > :nth-child({{ j + 1 }}) { text-align: right; }
+{% endfor %}{% endfor %}</style>
 </head>
 <body>
 <h1>{{ title }}</h1>
 {% for s in sections %}
 {% if s.heading %}<h2>{{ s.heading }}</h2>{% endif %}
 {% if s.verdict %}<p class="verdict">{{ s.verdict }}</p>{% endif %}
-{% if s.rows %}<div class="scroll" tabindex="0"><table>
+{% if s.rows %}<div class="scroll" tabindex="0"><table id="t{{ loop.index }}">
 <thead><tr>{% for name in s.rows[0] %}<th scope="col">{{ name }}</th>{% endfor %}</tr></thead>
 <tbody>{% for row in s.rows[1:] %}
-<tr>{% for cell in row %}<td{% if cell | length > 40 %} class="long"{% endif %}>
+<tr>{% for cell in row %}<td{% if cell | length > 18 %} class="long"{% endif %}>
 {{- cell }}</td>{% endfor %}</tr>
 {% endfor %}</tbody></table></div>{% endif %}
 {% if s.terms %}<dl>{% for term, meaning in s.terms.items() %}<dt>{{ term }}</dt><dd>{{ meaning }}</dd>
 {% endfor %}</dl>{% endif %}
-{% if s.figure %}<figure>
-<img alt="{{ s.caption }}" src="data:image/png;base64,{{ encode(s.figure).decode() }}">
+{% if s.figure %}<figure><div class="scroll" tabindex="0">
+<img alt="{{ s.caption }}" src="data:image/svg+xml;base64,{{ encode(s.figure).decode() }}"></div>
 <figcaption aria-hidden="true">{{ s.caption }}</figcaption></figure>{% endif %}
 {% if s.notes %}<ul>{% for note in s.notes %}<li>{{ note }}</li>{% endfor %}</ul>{% endif %}
 {% endfor %}
@@ -177,12 +205,16 @@ _TEMPLATE = """<!DOCTYPE html>
 </html>
 """
 
-# %% ../../nbs/9_internals/903_showing.ipynb #962a9f89
+# %% ../../nbs/9_internals/903_showing.ipynb #7b211e8a
+def _numeric_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    number = re.compile(r"|–|(under |over |± )?[-+]?\d\S*( \S+)?")
+    return [j for j, cells in enumerate(zip(*rows[1:])) if j and all(map(number.fullmatch, map(str, cells)))]
+
+
 def render(title: str, sections: Sequence[Section]) -> str:
     """The HTML of a page."""
     import jinja2
 
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_TEMPLATE)
-    return template.render(
-        title=title, sections=sections, style=_STYLE, encode=base64.b64encode, version=ppcnb.__version__
-    )
+    helpers = {"encode": base64.b64encode, "numeric_columns": _numeric_columns}
+    return template.render(helpers, title=title, sections=sections, style=_STYLE, version=ppcnb.__version__)

@@ -35,12 +35,13 @@ from ppcnb.tables.grids import (
 )
 from .layout import find_layout, list_rows
 
-# %% ../../nbs/8_inputs/805_reading.ipynb #a75ad17d
+# %% ../../nbs/8_inputs/805_reading.ipynb #bad772f7
 @dataclass(frozen=True)
 class Table:
     """Columns of cells as typed. `decimal` and `dates` say how to read a column that does not show it.
 
-    `left_out` says what each other row of the file is. `frame` is the DataFrame that it came from, if any.
+    `left_out` says what each other row of the file is. `frame` is the DataFrame that it came from, if any,
+    and `separator` parts the cells if it came from a text file.
     """
 
     file: str
@@ -50,6 +51,7 @@ class Table:
     dates: str | None = None
     left_out: Mapping[int, str] = field(default_factory=dict)
     frame: pd.DataFrame | None = None
+    separator: str = ""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -159,7 +161,7 @@ def _grid(path: str, encoding: str | None, expected: Collection[str]) -> Grid:
     except ValueError as error:
         raise ValueError(f"Cannot read {file}: {str(error).rstrip('.')}.") from None
 
-# %% ../../nbs/8_inputs/805_reading.ipynb #39d89617
+# %% ../../nbs/8_inputs/805_reading.ipynb #3261d2d7
 @dataclass(frozen=True)
 class Reader:
     """`missing` has the words or numbers that stand for an empty cell."""
@@ -195,7 +197,7 @@ class Reader:
         if len(by_name) < len(columns):
             raise ValueError(f"{file} has two columns of one name. Give each a name of its own.")
         decimal = self.decimal or _decimal_mark(by_name.values(), separator)
-        return Table(file, by_name, rows, decimal, self.dates, **more)
+        return Table(file, by_name, rows, decimal, self.dates, separator=separator, **more)
 
     def _open(self, file: str, expected: Collection[str]) -> Table:
         grid = _grid(file, self.encoding, expected)
@@ -214,7 +216,7 @@ class Reader:
         if isinstance(source, pd.DataFrame):
             rows = source.index.tolist()
             columns = [_frame_column(name, label, values, rows) for label, values in source.items()]
-            table = self._table(name, columns, rows, ",", frame=source)
+            table = self._table(name, columns, rows, "", frame=source)
         elif isinstance(source, str | os.PathLike):
             table = self._open(os.fspath(source), expected)
         else:

@@ -7,7 +7,8 @@ __all__ = ['GRID', 'notebook_style', 'refused', 'warned', 'shell', 'open_termina
            'draw_correlations', 'show_curves', 'random_curve', 'expected_log_density', 'equicorrelated',
            'planted_faults']
 
-# %% ../../nbs/9_internals/919_display.ipynb #c2381a57
+# %% ../../nbs/9_internals/919_display.ipynb #7f4bcd33
+import itertools
 import shlex
 import subprocess
 import sys
@@ -15,7 +16,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -74,7 +74,7 @@ def warned(required: bool = True) -> Iterator[None]:
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"Warning: {message}")
 
-# %% ../../nbs/9_internals/919_display.ipynb #4977588b
+# %% ../../nbs/9_internals/919_display.ipynb #adc4dafe
 def shell(line: str, status: int = 0) -> str:
     """Runs `cat`, `python` or `ppcnb`, prints what a terminal would show, and returns its stdout."""
     from ppcnb.cli.app import app
@@ -94,7 +94,10 @@ def shell(line: str, status: int = 0) -> str:
 
 
 def open_terminal() -> ExitStack:
-    """Turns `%%shell` on, and works in a new folder within this one until the result is closed."""
+    """Turns `%%shell` on, and works in a new folder within this one until the result is closed.
+
+    The folder is never deleted, since a reader may have typed results into its files.
+    """
     from IPython.core.interactiveshell import InteractiveShell
 
     def run_cell(status: str, cell: str) -> None:
@@ -103,11 +106,12 @@ def open_terminal() -> ExitStack:
 
     notebook: Any = InteractiveShell.instance()
     notebook.register_magic_function(run_cell, "cell", "shell")
-    scratch = ExitStack()
-    scratch.enter_context(
-        chdir(scratch.enter_context(TemporaryDirectory(prefix="terminal-", dir=Path.cwd())))
-    )
-    return scratch
+    folder = next(path for k in itertools.count(1) if not (path := Path(f"ppcnb-files-{k}")).exists())
+    folder.mkdir()
+    print(f"The files of this notebook go into the new folder {folder}, and stay there.")
+    stack = ExitStack()
+    stack.enter_context(chdir(folder))
+    return stack
 
 # %% ../../nbs/9_internals/919_display.ipynb #aa85f192
 GRID = np.linspace(-4, 4, 81)[:, None]
