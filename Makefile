@@ -49,7 +49,7 @@ test-package: .venv/.dev
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'quarto=1.9.38'
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ppcnb needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "The pinned versions need Python 3.11 to 3.14: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/.user: settings.ini constraints.txt | $(BIN)/python

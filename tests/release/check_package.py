@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -54,6 +56,27 @@ def test_the_wheel_carries_types_and_results_and_no_development_tools(wheel):
         "botorch",
         "distributed",
     }
+
+
+def links_in(description):
+    return re.findall(r"\]\((.*?)\)", description)
+
+
+def test_the_description_has_no_link_that_needs_a_clone(wheel):
+    (path,) = (path / "METADATA" for path in zipfile.Path(wheel).iterdir() if path.name.endswith("dist-info"))
+    description = message_from_bytes(path.read_bytes()).get_payload()
+    assert "## Install" in description
+    assert [link for link in links_in(description) if not link.startswith("https://")] == []
+
+
+def test_with_a_repository_the_description_links_to_its_files(monkeypatch):
+    monkeypatch.setattr("setuptools.setup", lambda **fields: None)
+    describe, readme = runpy.run_path(ROOT / "setup.py")["description"], (ROOT / "README.md").read_text()
+    links = links_in(describe(readme, "https://example.org/ppcnb/"))
+    assert len(links) == len(links_in(readme)) > 10
+    for link in links:
+        route, path = re.fullmatch(r"https://example.org/ppcnb/(\w+)/main/([^#]+).*", link).groups()
+        assert (ROOT / path).is_file() and route == ("raw" if path.endswith(".png") else "blob")
 
 
 def install(source, fresh, *options):
