@@ -26,7 +26,7 @@ format:
 
 website:
   title: ppcnb
-  page-navigation: true
+  page-navigation: false  # tools/reading.py leads from page to page
   search: false  # tools/book.py adds Pagefind, which searches by words
   sidebar:
     style: docked

@@ -14,12 +14,15 @@ function pinRowLabels(table) {
   const firstRow = table.tBodies[0].rows[0];
   const count = Math.max(1, firstRow.querySelectorAll("th").length);
   const widths = [...firstRow.cells].slice(0, count).map((cell) => cell.getBoundingClientRect().width);
+  // Labels that took over half of the box would hide the rest, so those scroll away with it.
+  const pinned = widths.reduce((sum, width) => sum + width, 0) <= table.clientWidth / 2;
   for (const row of table.rows) {
     const own = row.parentElement === table.tHead ? count : Math.max(1, row.querySelectorAll("th").length);
     const spanned = count - own; // labels that reach down from a row above
     if (spanned && !row.querySelector("th")) continue;
     [...row.cells].slice(0, own).forEach((cell, k) => {
       cell.classList.add("row-label");
+      cell.classList.toggle("pinned", pinned);
       cell.style.left = `${widths.slice(0, spanned + k).reduce((sum, width) => sum + width, 0)}px`;
     });
   }
@@ -47,9 +50,19 @@ function scrollMathsInLists() {
   }
 }
 
+function markOverflowing() {
+  const boxes = "math[display=block], table, pre.columns, p:has(math), li > div:has(math)";
+  for (const box of document.querySelectorAll(`main :is(${boxes})`)) {
+    const mark = () => box.classList.toggle("overflowing", box.scrollWidth > box.clientWidth + 1);
+    new ResizeObserver(mark).observe(box);
+    document.fonts.ready.then(mark);
+  }
+}
+
 addSearch();
 openChaptersByKeyboard();
 scrollMathsInLists();
+markOverflowing();
 for (const table of document.querySelectorAll("main table:has(tbody tr)")) {
   const resized = new ResizeObserver(() => pinRowLabels(table));
   resized.observe(table);

@@ -10,6 +10,7 @@ import nbformat
 import yaml
 from notebooks import ROOT, all_notebooks
 from pages import as_page
+from reading import navigation
 
 WORK, SITE = ROOT / "_proc", ROOT / "_docs"
 
@@ -60,6 +61,7 @@ def render(quarto: list[str]) -> None:
     for page in pages:
         rendered = (SITE / page).with_suffix(".html")
         html = rendered.read_text(encoding="utf-8")
+        html = html.replace("</main>", navigation(ROOT / "nbs" / page) + "</main>", 1)
         rendered.write_text(searchable(polished(html), page), encoding="utf-8")
         shutil.copy(ROOT / "nbs" / page, SITE / page)
     index = ["--site", str(SITE), "--exclude-selectors", NOT_PROSE, "--keep-index-url", "--quiet"]

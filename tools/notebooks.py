@@ -25,6 +25,17 @@ def all_notebooks() -> list[Path]:
     return sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 
 
+def name_of(path: Path) -> str:
+    """The name of a notebook or a page, less its number."""
+    return re.sub(r"^\d+_", "", path.stem)
+
+
+def notebook_named(name: str) -> Path:
+    """The notebook with a name such as `tour`, or `1_models/evidence` where two chapters have one."""
+    (found,) = (p for p in all_notebooks() if name in (name_of(p), f"{p.parent.name}/{name_of(p)}"))
+    return found
+
+
 def offered(notebook: NotebookNode) -> set[str]:
     """The names of the files in nbs/downloads/ that the notebook links to."""
     return {name for cell in notebook.cells for name in re.findall(r"\.\./downloads/([\w.-]+)", cell.source)}

@@ -1,9 +1,7 @@
 """Turns a notebook into the one that Quarto renders."""
 
 import ast
-import configparser
 import json
-import os
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -12,16 +10,11 @@ import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 from notebooks import ROOT
+from readme import repository, with_install_line
 from reference import completed
 from transcripts import as_html
 
 NOT_REQUIRED = ("botorch", "scoringrules")  # a few pages check against them
-
-
-def repository() -> str:
-    """The repository's address, or nothing: from $PPCNB_REPOSITORY, or else settings.ini."""
-    (settings := configparser.ConfigParser()).read(ROOT / "settings.ini")
-    return (os.environ.get("PPCNB_REPOSITORY") or settings["site"]["repository"]).rstrip("/")
 
 
 def aliases(path: Path) -> list[str]:
@@ -102,8 +95,8 @@ def as_page(path: Path) -> NotebookNode:
     cells = [v4.new_raw_cell(f"---\n{json.dumps(title, ensure_ascii=False)}\n---")]
     notebook.cells[0].source = offer(path, notebook) + notebook.cells[0].source[opening.end() :]
     for place, cell in enumerate(notebook.cells):
-        if cell.cell_type == "markdown" and repository():
-            cell.source = cell.source.replace("<repository URL>", repository())
+        if cell.cell_type == "markdown":
+            cell.source = with_install_line(cell.source)
         if cell.cell_type == "code":
             if re.match(r"#\| (default_exp|hide)", cell.source):
                 continue

@@ -1,6 +1,8 @@
 """Writes README.md from nbs/index.ipynb and its stored outputs. Needs no Quarto."""
 
 import base64
+import configparser
+import os
 import re
 from pathlib import Path
 
@@ -9,6 +11,18 @@ from nbformat import NotebookNode
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = "nbs/index_files"
+
+
+def repository() -> str:
+    """The repository's address, or nothing: from $PPCNB_REPOSITORY, or else settings.ini."""
+    (settings := configparser.ConfigParser()).read(ROOT / "settings.ini")
+    return (os.environ.get("PPCNB_REPOSITORY") or settings["site"]["repository"]).rstrip("/")
+
+
+def with_install_line(markdown: str) -> str:
+    """Adds the command that installs without a clone, if the repository's address is known."""
+    line = f"pip install git+{repository()}    # without one\n" if repository() else ""
+    return re.sub(r"^pip install \. .*\n", lambda found: found[0] + line, markdown, flags=re.MULTILINE)
 
 
 def from_root(markdown: str) -> str:
@@ -34,7 +48,7 @@ def readme_files() -> dict[str, bytes]:
     for cell in nbformat.read(ROOT / "nbs" / "index.ipynb", as_version=4).cells:
         directives = dict(re.findall(r"^#\| *([\w-]+):? *(.*)$", cell.source, flags=re.MULTILINE))
         if cell.cell_type == "markdown":
-            parts.append(from_root(cell.source))
+            parts.append(from_root(with_install_line(cell.source)))
         elif "hide" not in directives:
             if directives.get("echo") != "false":
                 code = re.sub(r"^#\|.*\n", "", cell.source, flags=re.MULTILINE)

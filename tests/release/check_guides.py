@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import nbformat
 import pytest
 from nbformat import v4
-from notebooks import ROOT, execute
+from notebooks import ROOT, execute, name_of
 from staleness import is_stale
 
 # The page in reading order: its blocks of code, the files that it offers, and its outputs.
@@ -22,6 +22,7 @@ BLOCKS = """() => [...document.querySelectorAll(
     address: node.href,
     name: node.download || node.href?.split('/').pop(),
 }))"""
+REFERENCE = [path for path in sorted(ROOT.glob("nbs/6_guides/*.ipynb")) if "default_exp" in path.read_text()]
 
 
 def as_pasted(blocks):
@@ -52,7 +53,9 @@ def as_read(cell):
     return cell
 
 
-@pytest.mark.parametrize("name", ["000_tour", "601", "602", "603", "604", "606"])
+@pytest.mark.parametrize(
+    "name", ["tour", "own_model", "6_guides/benchmark", "campaign", "command_line", "choose_labels"]
+)
 def test_a_guide_runs_as_shown(opened, tmp_path, name):
     shown = as_pasted(opened(name).evaluate(BLOCKS))
     assert sum(bool(cell.outputs) for cell in shown) >= 3
@@ -62,17 +65,17 @@ def test_a_guide_runs_as_shown(opened, tmp_path, name):
 
 
 def test_the_copy_button_gives_the_command(opened):
-    page = opened("603")
+    page = opened("campaign")
     block = page.locator(".code-copy-outer-scaffold:has(pre.sh)").first
     block.locator(".code-copy-button").click()
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied.startswith("ppcnb select") and copied == block.locator("pre").text_content()
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("nbs/6_guides/61*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", REFERENCE, ids=lambda path: path.stem)
 def test_each_reference_example_stands_alone(opened, tmp_path, path):
     """It uses no name but its own and those set up at the top of the page."""
-    sections = opened(path.stem).evaluate(
+    sections = opened(f"6_guides/{name_of(path)}").evaluate(
         """() => [...document.querySelectorAll('main .cell:not(.exported) pre.python')]
             .map(code => [code.closest('section.level2')?.id ?? '', code.textContent])"""
     )

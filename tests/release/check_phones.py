@@ -31,18 +31,18 @@ def lost_labels(page):
     return page.evaluate(f"({LOST_LABELS})(document)")
 
 
-@pytest.mark.parametrize("name", ["307", "504", "506", "508", "index"])
+@pytest.mark.parametrize("name", ["standard_errors", "toy_results", "xll_results", "tal_results", "index"])
 def test_swiped_tables_keep_their_row_labels(opened, name):
     assert lost_labels(opened(name, PHONE))["lost"] == []
 
 
 def test_lost_labels_are_noticed(opened):
-    page = opened("506", PHONE)
+    page = opened("xll_results", PHONE)
     page.add_style_tag(content="main table .row-label { position: static; }")
     assert lost_labels(page)["lost"]
 
 
-@pytest.mark.parametrize("name", ["index", "603", "604"])
+@pytest.mark.parametrize("name", ["index", "campaign", "command_line"])
 def test_verdicts_and_help_wrap(opened, name):
     page = opened(name, PHONE)
     too_wide = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.innerText)"
@@ -52,7 +52,7 @@ def test_verdicts_and_help_wrap(opened, name):
 
 
 def test_the_copy_button_shows_and_covers_no_code(opened):
-    block = opened("603", PHONE).locator(".code-copy-outer-scaffold:has(pre.sh)").first
+    block = opened("campaign", PHONE).locator(".code-copy-outer-scaffold:has(pre.sh)").first
     code, button = block.locator("div.sourceCode"), block.locator(".code-copy-button")
     assert (
         button.locator("i").evaluate("icon => getComputedStyle(icon, '::before').backgroundImage") != "none"

@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from notebooks import ROOT, all_notebooks, execute
+import yaml
+from notebooks import ROOT, all_notebooks, execute, name_of
 
 SITE = ROOT / "_docs"
 PAGES = [path.relative_to(ROOT / "nbs").with_suffix(".html").as_posix() for path in all_notebooks()]
@@ -72,43 +73,93 @@ def test_there_are_figures_and_equations(visits):
 
 
 def test_a_clipped_table_is_noticed(opened):
-    page = opened("506")
+    page = opened("xll_results")
     page.add_style_tag(content="main td { min-width: 300px; }")
     assert page.evaluate(FACTS)["clipped"]
 
 
-@pytest.mark.parametrize(
-    ("words", "wanted"),
-    [
-        ("definition of XLL", "303_xll"),
-        ("installation", "index"),
-        ("theorem XLL", "304_theorem"),
-        ("score my own model", "601_own_model"),
-        ("BatchMIG", "4_tal"),
-        ("experiments spreadsheet", "603_campaign"),
-        ("leaderboard", "513_leaderboard"),
-        ("decimal comma", "604_command_line"),
-        ("Thompson sampling", "4_tal"),
-        ("error bars of a difference", "307_standard_errors"),
-        ("several responses trade-off", "603_campaign"),
-        ("getting started", "000_tour"),
-    ],
-)
-def test_search(opened, words, wanted):
-    page = opened("605")
+# What a stranger might type, and the names of the pages that answer it.
+SEARCHES = {
+    "XLL's theorem": "theorem",
+    "which model to use": "which_model",
+    "HMC": "hmc",
+    "free_gain": "judge",
+    "ppcnb.compare": "api",
+    "install": "index",
+    "tutorial": "tour",
+    "active learning neural network": "choose_labels",
+    "pytorch": "choose_labels own_model",
+    "scikit-learn": "scikit_learn own_model",
+    "what is a nat": "glossary information",
+    "Gaussian process": "gp gp_posterior",
+    "MC dropout": "dropout",
+    "deep ensemble": "ensemble",
+    "Bayesian optimization": "optimisation",
+    "Excel": "campaign command_line",
+    "GPU": "speed",
+    "how to cite": "index benchmark",
+    "reproduce the paper": "claims protocol",
+    "command line options": "command_line",
+    "definition of XLL": "xll",
+    "installation": "index",
+    "theorem XLL": "theorem",
+    "score my own model": "own_model",
+    "BatchMIG": "information select",
+    "experiments spreadsheet": "campaign",
+    "leaderboard": "leaderboard",
+    "decimal comma": "command_line",
+    "Thompson sampling": "optimisation",
+    "error bars of a difference": "standard_errors",
+    "several responses trade-off": "campaign",
+    "getting started": "tour",
+}
+
+
+def searched(page, words):
+    """The names of the first three pages that the search box finds."""
     page.locator("#quarto-sidebar pagefind-modal-trigger button").click()
     page.locator("pagefind-modal input").fill(words)
-    links = page.locator(".pf-result-title a")
-    links.first.wait_for(timeout=10_000)
-    count = min(3, page.locator("pagefind-results > ul > li").count())
-    first = [links.nth(k).get_attribute("href") for k in range(count)]
-    assert any(wanted in link for link in first), first
+    page.locator("pagefind-summary", has_text=re.compile("results? for")).wait_for(timeout=10_000)
+    results = page.locator("pagefind-results > ul > li")
+    links = [results.nth(k).locator(".pf-result-title a") for k in range(min(3, results.count()))]
+    return [name_of(Path(link.get_attribute("href"))) for link in links]
+
+
+@pytest.mark.parametrize("words", SEARCHES)
+def test_search(opened, words):
+    first = searched(page := opened("glossary"), words)
+    assert set(first) & set(SEARCHES[words].split()), first
     previews = " ".join(page.locator(".pf-result-excerpt").all_inner_texts())
     assert previews and not re.search(r"\bimport \w+ as|from \S+ import|\\[a-z]{2,}", previews)
 
 
+@pytest.mark.parametrize("words", ["xqzzyv", "asdfghjkl", "banana", "model qwertyuiop"])
+def test_nonsense_finds_nothing(opened, words):
+    assert searched(opened("glossary"), words) == []
+
+
+def test_next_leads_from_idea_to_idea(opened):
+    page, read = opened("index"), []
+    while (link := page.locator("a[rel=next]")).count() and "leaderboard" not in read:
+        page.goto(link.evaluate("link => link.href"))
+        read.append(name_of(Path(page.url)))
+    ideas = ["tour", "correlations", "gp", "xll", "select", "choose_labels", "leaderboard"]
+    assert [name for name in read if name in ideas] == ideas
+    assert read.index("gp") < 5 and not {"covariance", "splits", "registry", "greedy"} & set(read)
+    assert opened("correlations").locator(".reading-order a[href$='_covariance.html']").count() == 1
+
+
+def test_earlier_addresses_forward(tab, address):
+    earlier = yaml.safe_load((ROOT / "nbs" / "_aliases.yml").read_text())
+    assert earlier
+    for now, addresses in earlier.items():
+        for old in addresses:
+            tab[0].goto(f"{address}{old}.html#source", wait_until="commit")
+            tab[0].wait_for_url(f"{address}{now}.html#source", wait_until="commit", timeout=10_000)
+
+
 def test_a_downloaded_notebook_runs_outside_the_clone(opened, tmp_path):
-    page = opened("605")
+    page = opened("speed")
     with page.expect_download() as download:
         page.get_by_text("Download this notebook").click()
     download.value.save_as(path := tmp_path / download.value.suggested_filename)

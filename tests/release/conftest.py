@@ -7,7 +7,7 @@ import shutil
 import threading
 
 import pytest
-from notebooks import ROOT
+from notebooks import ROOT, notebook_named
 
 SITE = ROOT / "_docs"
 
@@ -59,12 +59,12 @@ def tab(address):
 
 @pytest.fixture
 def opened(tab, address):
-    """Opens the page whose file's name starts so."""
+    """Opens the page of this name."""
 
-    def open_page(start, width=1280):
-        path = next(SITE.rglob(f"{start}*.html"))
+    def open_page(name, width=1280):
+        path = notebook_named(name).relative_to(ROOT / "nbs").with_suffix(".html")
         tab[0].set_viewport_size({"width": width, "height": 900})
-        tab[0].goto(address + path.relative_to(SITE).as_posix())
+        tab[0].goto(address + path.as_posix())
         return tab[0]
 
     return open_page
