@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Load', 'LEADERS', 'campaigns', 'fronts', 'lab', 'calibration', 'toy', 'xll', 'tal', 'budgets', 'batches', 'selectors',
-           'leaderboard', 'cheats', 'ranking']
+           'leaderboard', 'cheats', 'ranking', 'models']
 
 # %% ../../nbs/5_experiments/519_findings.ipynb #6c9a5f82
 from collections.abc import Callable
@@ -153,3 +153,17 @@ def ranking(load: Load = load_results) -> pd.Series:
     return pd.concat(
         {"over hmc": estimates(-leads_of("hmc", cheated)), "over gp": estimates(-leads_of("gp", mixed))}
     )
+
+# %% ../../nbs/5_experiments/519_findings.ipynb #38912e7d
+def models(load: Load = load_results) -> pd.DataFrame:
+    """Each model's `free_gain` on each track, its `tal_gain` on the random one, and a fit's median time."""
+
+    def mean(rows: pd.DataFrame, score: str) -> pd.DataFrame:
+        by_dataset = rows.pivot_table(score, ["model", "dataset"], "track")
+        return by_dataset.groupby("model").mean().rename_axis(columns=None)
+
+    tasks = load("leaderboard_tasks")
+    seconds = tasks.cpu_seconds.groupby(tasks.kind.str.extract(r"fit-.*-(\w+)$")[0]).median()
+    picks = mean(load("leaderboard_tal"), "tal_gain").random
+    table = mean(load("leaderboard"), "free_gain").assign(picks=picks, seconds=seconds)
+    return table.dropna(subset="seconds").sort_values("random", ascending=False)
