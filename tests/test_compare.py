@@ -18,6 +18,7 @@ from ppcnb import Predictive, compare, xll
 from ppcnb.metrics import joint_scores
 from ppcnb.metrics.comparison import mean_ranks, pool_comparisons
 from ppcnb.metrics.cross_normalised import Reference
+from ppcnb.plots.figures import COLOURS, plot_leaderboard
 from ppcnb.teaching.display import random_curve
 
 x = np.random.default_rng(0).uniform(0, 30, 150)
@@ -303,3 +304,13 @@ def test_a_large_comparison_shows_its_progress(monkeypatch, capsys):
     compare(MODELS, y)
     shown = capsys.readouterr()
     assert "Choosing batches" in shown.err and "Simulating errors" in shown.err and not shown.out
+
+
+def test_the_benchmarks_figure_sets_an_entry_apart_and_explains_itself():
+    kinds = {"gp": "baseline", "mine": "entry", "blind": "control"}
+    board = pd.DataFrame({"free_gain": pd.Series([0.3, 0.2, 0.1], kinds), "kind": kinds})
+    figure = plot_leaderboard(board, board[["free_gain"]] / 10)
+    (ax,), (key,) = figure.axes, figure.legends
+    assert ax.containers[1].lines[0].get_color() not in COLOURS.values()
+    assert ax.get_xlim()[0] <= 0 and [0, 0] in [list(line.get_xdata()) for line in ax.lines]
+    assert any("95% interval" in text.get_text() for text in key.get_texts())

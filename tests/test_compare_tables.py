@@ -155,3 +155,8 @@ def test_saved_picks_are_read_with_their_other_result_set_aside(made, tables, y)
 
 def test_testing_the_same_few_rows_again_does_not_make_them_enough(made):
     assert "test rows are too few to compare models" in said(f"{COMPARE} --models gp,hmc --repeats 6")
+
+
+def test_a_limit_is_not_scored_as_a_result(tables):
+    with_column("measured.csv", y=["<-20", *tables.y[1:]])
+    assert "'<-20'" in cli(COMPARE, status=2).stderr
