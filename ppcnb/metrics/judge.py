@@ -161,7 +161,7 @@ def judge_chances(references: Sequence[Reference], y: Floats, z: Floats) -> Floa
     luck = np.sqrt(2) * (fits - fits.mean(axis=1, keepdims=True))
     return np.bincount(best_fit(observed[:, None] + luck), minlength=len(references)) / len(z)
 
-# %% ../../nbs/3_xll/308_judge.ipynb #d40cb612
+# %% ../../nbs/3_xll/308_judge.ipynb #496f5d71
 @dataclass(frozen=True, eq=False)
 class JudgedScore:
     """`free_gain` and its errors, for `candidates` whose correlations `scores` holds."""
@@ -201,7 +201,7 @@ class JudgedScore:
         weights = np.exp(len(y) * (scores - scores.max()))
         weights[weights < 0.01] = 0
         covariance = np.zeros((len(scores), len(scores)))
-        with progress_bar(np.count_nonzero(weights), "Simulating errors", unit="model") as bar:
+        with progress_bar(int(np.count_nonzero(weights)), "Simulating errors", unit="model") as bar:
             for k in np.flatnonzero(weights).tolist():
                 z, within = self._simulation(k)
                 between = np.cov(by_judge.T, aweights=judge_chances(self.references, y, z), ddof=0)

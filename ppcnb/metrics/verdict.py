@@ -87,7 +87,7 @@ def _recommendation(standings: Standings, best: str) -> str:
     reason = f": {choice} is level with {best}, and has a better log_likelihood" * (choice != best)
     return f"Where correlations matter, as in choosing what to measure next, use {choice}{reason}."
 
-# %% ../../nbs/3_xll/316_verdict.ipynb #e56b9d20
+# %% ../../nbs/3_xll/316_verdict.ipynb #c8e6daba
 def do_they_help(standings: Standings) -> str:
     best = standings.gains.index[0]
     gain, margin = standings.gains.loc[best], standings.gain_margins.loc[best]
@@ -98,7 +98,10 @@ def do_they_help(standings: Standings) -> str:
     if standings.score != "free_gain":
         return f"Not shown. {amount}, but XLL can understate that gain. Rank by free_gain to find out."
     if gain + margin < WORTHWHILE:
-        return f"No. {amount}, which is too little to matter. Choose a model by its single predictions."
+        return (
+            f"Not on these test rows. {amount}, which is too little to matter. Choose a model by its single "
+            "predictions."
+        )
     return (
         f"Too few test rows to say. {amount}, which could be chance. About {rows_needed(standings):,} test "
         f"rows would settle it, and there are {standings.n_rows:,}. Do not choose a model by this ranking."

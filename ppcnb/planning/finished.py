@@ -42,7 +42,7 @@ class Finished(NamedTuple):
     is_log: bool
     notes: list[str]
 
-# %% ../../nbs/7_planner/721_finished.ipynb #9e357352
+# %% ../../nbs/7_planner/721_finished.ipynb #7ec4f9bc
 def read_finished(tables: Tables, y: str, options: ColumnOptions, group: str | None = None) -> Finished:
     """Reads the runs that have a value of `y`. The column `group` is no input."""
     sheet = read(tables, y, replace(options, ignore=[*as_list(options.ignore), *as_list(group)]))
@@ -50,6 +50,10 @@ def read_finished(tables: Tables, y: str, options: ColumnOptions, group: str | N
     require_results(" with ".join(table.file for table in runs.tables), sheet.y[0], response.values, MIN_ROWS)
     has_result = np.isfinite(response.values)
     done = [*map(Table.take, runs.tables, runs.split(has_result))]
+    for column in (table.column(sheet.y[0]) for table in done if table):
+        column.refuse(
+            ~column.is_number, "is a limit, and scores need exact results. Blank it, or give a number."
+        )
     labels = {name: _labels(done, name, name == group) for name in (group, options.id) if name}
     groups = {name: own for name, own in labels.items() if len(set(own)) < len(own)}
     notes = [

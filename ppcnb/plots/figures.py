@@ -203,9 +203,9 @@ def plot_gaps(summary: pd.DataFrame) -> Figure:
     figure.supxlabel("gap in XLL to the best model (nats/point)", fontsize="medium")
     return figure
 
-# %% ../../nbs/9_internals/908_figures.ipynb #c57db57f
+# %% ../../nbs/9_internals/908_figures.ipynb #8042c352
 _LOOKS: dict[str, dict[str, Any]] = {
-    "entry": {"marker": "D", "markersize": 7},
+    "entry": {"marker": "D", "markersize": 7, "color": _SPARE[0]},
     "baseline": {"marker": "o", "markersize": 4.5},
     "control": {"marker": "o", "markersize": 4.5, "markerfacecolor": "white"},
 }
@@ -214,14 +214,15 @@ _ZERO: dict[str, Any] = {"color": "0.75", "linewidth": 0.8, "zorder": 0}
 
 
 def _board_key(kinds: Collection[str], has_zero: bool) -> list[Line2D]:
+    grey: dict[str, Any] = {"color": "0.3"}
     return [
-        *(Line2D([], [], color="0.3", linestyle="", label=k, **_LOOKS[k]) for k in _LOOKS if k in kinds),
+        *(Line2D([], [], linestyle="", label=k, **grey | _LOOKS[k]) for k in _LOOKS if k in kinds),
         Line2D([], [], color="0.3", label="95% interval of the gap to the best"),
         Line2D([], [], label="the best", **_BEST),
         *[Line2D([], [], label="no gain", **_ZERO)] * has_zero,
     ]
 
-# %% ../../nbs/9_internals/908_figures.ipynb #2b7627c6
+# %% ../../nbs/9_internals/908_figures.ipynb #85ad02c8
 def plot_leaderboard(board: pd.DataFrame, reaches: pd.DataFrame) -> Figure:
     """A panel for each column of `reaches`, the bars' half-widths, with a row for each model of `board`."""
     size = 1.8 + 2.3 * reaches.shape[1], 1.4 + 0.24 * len(board)
@@ -234,11 +235,11 @@ def plot_leaderboard(board: pd.DataFrame, reaches: pd.DataFrame) -> Figure:
             ax.axvline(0, **_ZERO)
         for place, (name, row) in enumerate(board.iterrows()):
             reach = reaches[score].get(name, 0)
-            ax.errorbar(row[score], place, xerr=reach, color=colour(name), **_LOOKS[row.kind])
+            ax.errorbar(row[score], place, xerr=reach, **{"color": colour(name)} | _LOOKS[row.kind])
         ax.set_xlabel(SCORE_LABELS.get(score, score).replace(" (", "\n("))
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_yticks(range(len(board)), board.index, parse_math=False)
-    axes[0].invert_yaxis()
+    axes[0].set_ylim(len(board) - 0.5, -0.5)
     key = _board_key(set(board.kind), bool(gains))
     figure.legend(
         handles=key, loc="outside lower center", ncols=1 + len(axes), frameon=False, fontsize="small"
