@@ -29,10 +29,11 @@ def scores():
 
 
 def floor(dataset, model):
-    """On yacht's 61 rows a GP's score turns on which peak of the evidence it finds.
+    """On yacht's 61 rows a GP's score turns on its prior, and on which peak of the evidence it finds.
 
-    scikit-learn's scores -2.07 from one start and -1.75 from six,
-    so it misses the trial too. Ours scores -1.86, and a test below holds it to that library.
+    scikit-learn's has no prior, and scores -2.07 from one start and -1.75 from six, so it misses the trial
+    too. Ours scores -1.86. More starts do not help it: eight random ones find one higher peak in three
+    splits, and that predicts worse. A test below holds it to that library.
     """
     return TRIAL[dataset][model] - (0.3 if (dataset, model) == ("yacht", "gp") else MARGIN)
 

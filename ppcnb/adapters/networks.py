@@ -134,7 +134,7 @@ class _SharedMasks(TorchFunctionMode):
         dropped = x * slope.to(x.device) + offset.to(x.device)
         return x.copy_(dropped) if kwargs["inplace"] else dropped
 
-# %% ../../nbs/8_inputs/811_networks.ipynb #1865cbef
+# %% ../../nbs/8_inputs/811_networks.ipynb #86eab960
 def _masked_call(network: nn.Module, seed: int, X: Tensor) -> Any:
     with seeded(seed), _SharedMasks(len(X)) as mode:
         output = network(X)
@@ -147,6 +147,30 @@ def _masked_call(network: nn.Module, seed: int, X: Tensor) -> Any:
     return output
 
 
+def _refuse_hidden_dropout(network: nn.Module, X: Tensor) -> None:
+    """Dropout that no call in evaluation mode reaches would be missing from the variance."""
+    for name, layer in network.named_modules():
+        is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
+        if (is_stacked or isinstance(layer, nn.MultiheadAttention)) and layer.dropout:
+            raise ValueError(
+                f"network has dropout inside its {type(layer).__name__} {name!r}, where a mask cannot be "
+                "shared. Use ppcnb.adapt, or set that layer's dropout to 0 and go without its variance."
+            )
+    calls = []
+    for is_training in (False, True):
+        probe = private_copy(network).train(is_training)
+        for layer in probe.modules():
+            layer.training &= not hasattr(layer, "running_mean")  # batch statistics need several rows
+        with seeded(0), torch.no_grad(), _SharedMasks(len(X)) as mode:
+            probe(X.clone())  # dropout may work in place
+        calls.append(mode.masks)
+    if calls[1] > calls[0]:
+        raise ValueError(
+            "network applies some dropout only in training mode, so part of the variance would be missing. "
+            "In place of `if self.training`, use a torch.nn.Dropout layer, or pass training=self.training."
+        )
+
+# %% ../../nbs/8_inputs/811_networks.ipynb #e871ff22
 def from_dropout(
     network: nn.Module,
     X: AnyArray,
@@ -158,13 +182,15 @@ def from_dropout(
 ) -> Predictive:
     """The joint prediction of a torch network under dropout. Each draw has one mask, shared by all points.
 
-    The same `seed` gives the same functions at any X. Batch normalisation uses its running statistics, and
-    the dropout inside torch's recurrent and attention layers stays off. `noise_var` and `decode` are as for
-    `from_networks`.
+    The same `seed` gives the same functions at any X. Batch normalisation uses its running statistics.
+    Dropout inside torch's recurrent and attention layers, or under `if self.training`, is refused.
+    `noise_var` and `decode` are as for `from_networks`.
     """
     rng = np.random.default_rng(as_count(seed, "seed", minimum=0))
     seeds = rng.integers(2**32, size=as_count(n_draws, "n_draws", minimum=2))
     _check_module(network, "network")
     twin, inputs = _borrowed(network, X)
+    check_is_function(partial(_masked_call, twin, 0), inputs, decode)
+    _refuse_hidden_dropout(twin, inputs[:256])
     functions = ((partial(_masked_call, twin, int(each)), inputs) for each in seeds)
     return _from_functions(functions, len(seeds), noise_var, decode)

@@ -80,7 +80,7 @@ class _RBF(RBFKernel):
         squares = torch.addmm(lengths, x1, x2.T, alpha=-2).clamp_min_(0)
         return squares.fill_diagonal_(0) if not x1.requires_grad and torch.equal(x1, x2) else squares
 
-# %% ../../nbs/1_models/101_evidence.ipynb #1a9cbe05
+# %% ../../nbs/1_models/101_evidence.ipynb #f0d0d717
 class RBFPrior(Prior):
     """An ARD RBF prior for the standardised inputs X, starting at `reach` times the median lengthscale."""
 
@@ -89,6 +89,8 @@ class RBFPrior(Prior):
         super().__init__(ScaleKernel(shape, outputscale_constraint=_logarithmic()), known_noise)
         self.to(X)
         self.log_median = 0.5 * math.log(max(1, int(X.any(dim=0).sum())))
+        # With fewer than two rows for each, free lengthscales would fit the noise. They are held together.
+        self.crowding = max(0, (2 * X.shape[1] / len(X)) ** 5 - 1)
         torch.nn.init.constant_(shape.raw_lengthscale, self.log_median + math.log(reach))
 
     @property
@@ -96,7 +98,8 @@ class RBFPrior(Prior):
         return self.kernel.base_kernel.lengthscale[0]
 
     def penalty(self) -> Tensor:
-        lengths = (self.kernel.base_kernel.raw_lengthscale - self.log_median).square().sum()
+        logs = self.kernel.base_kernel.raw_lengthscale - self.log_median
+        lengths = logs.square().sum() + self.crowding * (logs - logs.mean()).square().sum()
         return super().penalty() + 0.5 * (lengths + (self.kernel.raw_outputscale / 1.5) ** 2)
 
     def summary(self, y_scale: float) -> dict[str, Any]:

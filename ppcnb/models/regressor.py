@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_SETTINGS', 'Scaling', 'Rows', 'checked_validation', 'Configured', 'Regressor']
 
-# %% ../../nbs/1_models/126_regressor.ipynb #a92845b8
+# %% ../../nbs/1_models/126_regressor.ipynb #608a9504
 from abc import abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.contract import FitError, Model
 from ..core.predictive import Predictive, rescaled
+from ..data.splits import varies
 from .inputs import Factors, indicators
 from .registry import BUDGET_NAMES, BY_BUDGET, budget_settings, setting
 from ppcnb.support.checks import (
@@ -30,7 +31,7 @@ from ppcnb.support.checks import (
 )
 from ..support.threads import own_threads
 
-# %% ../../nbs/1_models/126_regressor.ipynb #751ba474
+# %% ../../nbs/1_models/126_regressor.ipynb #9e82409d
 @dataclass(frozen=True)
 class Scaling:
     """The shifts and scales that standardise a training set."""
@@ -44,12 +45,11 @@ class Scaling:
     def of(cls, X: Floats, y: Floats, errors: Floats | None = None) -> "Scaling":
         if np.ptp(y) == 0:
             raise ValueError(f"y is constant ({y[0]:g} in all {len(y)} rows), so there is nothing to learn.")
-        varies = np.ptp(X, axis=0) > 1e-14 * np.abs(X).max(axis=0)
         typical = np.median(np.abs(y - np.median(y))) ** 2 or y.var()
         trust = None if errors is None else 1 / (1 + errors / (typical + np.median(errors)))
         shift = float(np.average(y, weights=trust))
         scale = float(np.sqrt(np.average((y - shift) ** 2, weights=trust)))
-        return cls(X.mean(axis=0), np.where(varies, X.std(axis=0), np.inf), shift, scale)
+        return cls(X.mean(axis=0), np.where(varies(X), X.std(axis=0), np.inf), shift, scale)
 
     def inputs(self, X: Floats) -> Floats:
         return (X - self.x_shift) / self.x_scale

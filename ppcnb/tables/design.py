@@ -6,7 +6,7 @@
 __all__ = ['FEWEST_OTHERS', 'CODES', 'MAX_CATEGORIES', 'coded', 'outliers', 'check_amounts', 'odd_labels', 'Declared',
            'read_like', 'learn_input', 'learn_inputs']
 
-# %% ../../nbs/8_inputs/807_design.ipynb #4505562c
+# %% ../../nbs/8_inputs/807_design.ipynb #5d52f3f4
 import re
 import unicodedata
 from collections import Counter
@@ -17,6 +17,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..data.splits import varies
 from ..support.checks import Floats, option, warn
 from .cells import as_typed, caseless, match_name, read_number, resembles_amount
 from .columns import Column, named_like_id, unit_of, votes
@@ -251,7 +252,7 @@ def _amount(name: str, kind: str, tables: Sequence[Table], declared: Declared) -
         )
     return source
 
-# %% ../../nbs/8_inputs/807_design.ipynb #ddfbf43e
+# %% ../../nbs/8_inputs/807_design.ipynb #60a3dfd3
 def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared: Declared) -> Input:
     """The meaning of a column that is in some of the tables, or in the pool."""
     columns = [column for table in tables if (column := table.find(name))]
@@ -270,8 +271,8 @@ def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared
         raise ValueError(f"{option('log')} needs numbers, and {name!r} holds {source.kind}.")
     values = np.concatenate([source.values(table, table.column(name)) for table in holders])
     values = values[np.isfinite(values)]
-    varies = not values.size or np.ptp(values) > 1e-14 * np.abs(values).max()
-    return source if varies else replace(source, constant=float(values[0]))
+    is_constant = values.size and not varies(values[:, None])[0]
+    return replace(source, constant=float(values[0])) if is_constant else source
 
 # %% ../../nbs/8_inputs/807_design.ipynb #dfdb658e
 def learn_inputs(

@@ -6,7 +6,7 @@
 __all__ = ['MAX_INPUT_NUMBERS', 'level_key', 'written', 'Input', 'has_gap', 'encode', 'point_out_surprises', 'standardised',
            'logged', 'Design']
 
-# %% ../../nbs/8_inputs/806_inputs.ipynb #21a30d8d
+# %% ../../nbs/8_inputs/806_inputs.ipynb #03e37b8c
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.splits import varies
 from ..support.checks import Floats, option, warn
 from .cells import Cell, as_typed, caseless, is_gap, read_number, read_truth
 from .columns import Column, to_days, unit_of
@@ -160,14 +161,14 @@ def encode(table: Table, inputs: Sequence[Input]) -> Floats:
         )
     return np.column_stack([_encoded(table, source) for source in inputs])
 
-# %% ../../nbs/8_inputs/806_inputs.ipynb #136ab306
+# %% ../../nbs/8_inputs/806_inputs.ipynb #4d6f748d
 def point_out_surprises(table: Table, X: Floats, inputs: Sequence[Input], measured: Floats) -> None:
     """Warns where the rows X of a table are unlike the `measured` ones."""
     for source, asked, seen in zip(inputs, X.T, measured.T) if len(X) and len(measured) else ():
         if (column := table.find(source.name)) is None:
             continue
         place = f"{column.file}: column {column.name!r}"
-        if source.constant is not None and (asked != source.constant).any():
+        if source.constant is not None and not np.allclose(asked, source.constant, rtol=2e-7, atol=0):
             warn(
                 f"{place} has other values here, but one in all the measured rows, so the model cannot use "
                 "it."
@@ -180,7 +181,7 @@ def point_out_surprises(table: Table, X: Floats, inputs: Sequence[Input], measur
             elif seen.any() and 0 < 10 * np.abs(asked).max() < np.abs(seen[seen != 0]).min():
                 warn(f"{place} is far smaller than in the measured rows. Check its units.")
 
-# %% ../../nbs/8_inputs/806_inputs.ipynb #65a09648
+# %% ../../nbs/8_inputs/806_inputs.ipynb #2d69deaf
 def standardised(values: Floats, like: Floats) -> Floats:
     """`values` in standard deviations from the mean of `like`, less the digits that units would change."""
     return np.round((values - like.mean(axis=0)) / like.std(axis=0), 9) + 0.0
@@ -191,11 +192,7 @@ def logged(X: Floats, inputs: Sequence[Input]) -> Floats:
     pairs = zip(inputs, X.T)
     return np.column_stack([x if each.log_shift is None else np.log(x + each.log_shift) for each, x in pairs])
 
-
-def _varied(X: Floats) -> np.ndarray:
-    return np.ptp(X, axis=0) > 1e-14 * np.abs(X).max(axis=0)
-
-# %% ../../nbs/8_inputs/806_inputs.ipynb #2aca3330
+# %% ../../nbs/8_inputs/806_inputs.ipynb #1c33ae50
 @dataclass(frozen=True, eq=False)
 class Design:
     """The `measured` rows of some inputs, (n, d), with their results `y`, and any `candidates`."""
@@ -210,7 +207,7 @@ class Design:
         """For each column that varies, the values that set its scale."""
         own = logged(self.measured, self.inputs)
         wider = own if self.candidates is None else np.vstack([own, logged(self.candidates, self.inputs)])
-        like = {j: wider[:, j] for j in np.flatnonzero(_varied(wider)).tolist()}
+        like = {j: wider[:, j] for j in np.flatnonzero(varies(wider)).tolist()}
 
         def signature(j: int) -> list[tuple[float, float]]:
             """It depends on neither the column's units, the codes of its levels nor the order of the rows."""
@@ -227,7 +224,7 @@ class Design:
     def departs(self, X: Floats) -> np.ndarray:
         """Marks the rows that change an input which no model sees, since it never varied."""
         fixed = np.setdiff1d(range(len(self.inputs)), list(self._scales))
-        return ~np.isclose(X[:, fixed], self.measured[0, fixed], rtol=1e-9, atol=0).all(axis=1)
+        return ~np.isclose(X[:, fixed], self.measured[0, fixed], rtol=2e-7, atol=0).all(axis=1)
 
     def frame(self, X: Floats) -> pd.DataFrame:
         """Standardised amounts, and real categories."""
@@ -244,7 +241,7 @@ class Design:
     def _indicators(self, X: Floats) -> Floats:
         values = logged(X, self.inputs)
         varied = sorted(
-            np.flatnonzero(_varied(self.measured)).tolist(), key=lambda j: self.inputs[j].name.casefold()
+            np.flatnonzero(varies(self.measured)).tolist(), key=lambda j: self.inputs[j].name.casefold()
         )
         blocks = [
             values[:, [j]] == np.unique(self.measured[:, j]) if self.inputs[j].categories else values[:, [j]]
