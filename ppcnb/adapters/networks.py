@@ -147,7 +147,7 @@ def _masked_call(network: nn.Module, seed: int, X: Tensor) -> Any:
     return output
 
 
-def _refuse_hidden_dropout(network: nn.Module, X: Tensor) -> None:
+def _refuse_hidden_dropout(network: nn.Module, X: Tensor, decode: Decode | None) -> None:
     """Dropout that no call in evaluation mode reaches would be missing from the variance."""
     for name, layer in network.named_modules():
         is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
@@ -156,6 +156,7 @@ def _refuse_hidden_dropout(network: nn.Module, X: Tensor) -> None:
                 f"network has dropout inside its {type(layer).__name__} {name!r}, where a mask cannot be "
                 "shared. Use ppcnb.adapt, or set that layer's dropout to 0 and go without its variance."
             )
+    check_is_function(partial(_masked_call, network, 0), X, decode)
     calls = []
     for is_training in (False, True):
         probe = private_copy(network).train(is_training)
@@ -190,7 +191,6 @@ def from_dropout(
     seeds = rng.integers(2**32, size=as_count(n_draws, "n_draws", minimum=2))
     _check_module(network, "network")
     twin, inputs = _borrowed(network, X)
-    check_is_function(partial(_masked_call, twin, 0), inputs, decode)
-    _refuse_hidden_dropout(twin, inputs[:256])
+    _refuse_hidden_dropout(twin, inputs[:256], decode)
     functions = ((partial(_masked_call, twin, int(each)), inputs) for each in seeds)
     return _from_functions(functions, len(seeds), noise_var, decode)
