@@ -42,12 +42,7 @@ def described_by_noise(table: pd.DataFrame, goals: Goals, seed: int, descriptors
     return ours(table, goals, seed, descriptors=noise)
 
 
-def shuffled(table: pd.DataFrame, goals: Goals, seed: int, descriptors: dict) -> Picker:
-    """No descriptors. Untried levels tie and the first row wins, so the table's order is taken away."""
-    return ours(table.sample(frac=1, random_state=seed), goals, seed)
-
-
-WITH_DESCRIPTORS = {"described": ours, "noise": described_by_noise, "shuffled": shuffled}
+WITH_DESCRIPTORS = {"described": ours, "noise": described_by_noise}
 METHODS = PICKERS | {"erased": erased} | WITH_DESCRIPTORS
 
 

@@ -187,7 +187,9 @@ def test_a_tolerance_says_when_to_stop():
         assert "After this batch" in made.verdict
         runs = pd.concat([runs, measure(made.picks)], ignore_index=True)
     assert len(runs) < 36 and (np.abs(made.predict(targets).prediction - np.sin(targets.x)) <= 0.15).all()
-    assert "cannot get them all there" in ppcnb.plan(runs, "y", **options | {"tolerance": 0.001}).verdict
+    runs, hopeless = measure(pd.DataFrame({"x": np.linspace(5, 10, 30)})), options | {"tolerance": 0.001}
+    assert "cannot get them all there" in ppcnb.plan(runs, "y", **hopeless).verdict
+    assert "too early to say" in ppcnb.plan(runs[::5], "y", **hopeless).verdict
 
 
 LINE = pd.DataFrame({"c": np.arange(12) / 2, "solvent": ["water", "ethanol"] * 6, "heat": 25})
@@ -278,7 +280,10 @@ def test_runs_that_would_fail_are_not_counted_on_to_reach_a_tolerance():
     done = pd.DataFrame({"x": np.arange(10, 46, 5.0), "y": [62.5, 66.7, 70.1, 70, 67.7, 64.8, 60.5, 53.8]})
     failed = pd.DataFrame({"x": [50, 55, 60, 70, 80, 90, 100.0], "y": "failed"})
     assert "would take about" in ppcnb.plan(done, "y", pool=ALONG, tolerance=4, q=0).verdict
-    assert "cannot get" in ppcnb.plan(pd.concat([done, failed]), "y", pool=ALONG, tolerance=4, q=0).verdict
+    assert (
+        "would take about"
+        not in ppcnb.plan(pd.concat([done, failed]), "y", pool=ALONG, tolerance=4, q=0).verdict
+    )
 
 
 @pytest.mark.parametrize(("unit", "error"), [(" g", "500 mg"), ("%", 1.0), ("", "2%")])

@@ -80,7 +80,7 @@ def test_a_dose_over_seven_decades_is_best_taken_by_its_logarithm():
     assert 0.015 < float(picks(logged).dose[0]) < 0.06 and "--log" not in logged.stderr
 
 
-def test_columns_that_the_pool_lacks_are_named_together():
+def test_columns_that_the_pool_lacks_are_named_and_set_aside():
     extra = {
         "date": np.resize(DAYS, 30),
         "operator": ["A", "B"] * 15,
@@ -88,8 +88,8 @@ def test_columns_that_the_pool_lacks_are_named_together():
     }
     clean = cli(SELECT).stdout
     table("measured.csv").assign(**extra).to_csv("measured.csv", index=False)
-    assert "--ignore date,operator,notes" in cli(SELECT, status=2).stderr
-    assert cli(f"{SELECT} --ignore date,operator,notes").stdout == clean
+    result = cli(SELECT)
+    assert result.stdout == clean and all(f"'{name}' is not in the pool" in result.stderr for name in extra)
 
 
 def test_one_sheet_as_both_files_raises_no_warning():

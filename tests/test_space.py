@@ -1,6 +1,7 @@
 """Spaces keep their bounds, steps, totals and constraints, by exact arithmetic on the digits shown."""
 
 import operator
+import os
 from fractions import Fraction
 from itertools import product
 
@@ -64,6 +65,29 @@ def random_problem(seed):
     return entries, rules, (dict.fromkeys(parts, 1), "==", total)
 
 
+def tight_problem(seed):
+    """A few factors of any kind, and rules that a hidden setting keeps with little or nothing to spare."""
+    rng, entries, hidden = np.random.default_rng(seed), {}, {}
+    for name in NAMES[: rng.integers(2, 6)]:
+        low, step = exact(rng.choice([0, 0.1, 5, -2])), exact(rng.choice([0.001, 0.05, 0.25, 2, 30]))
+        values = [low + k * step for k in range(rng.choice([2, 5, 11, 301]))]
+        entry = {"low": float(low), "high": float(values[-1])}
+        kind = rng.choice(["steps", "any", "levels"], p=[0.5, 0.35, 0.15])
+        if kind == "levels":
+            values = sorted({*rng.choice(values, 4), low, values[-1]})
+            entry = {"levels": [*map(float, values)]}
+        entries[name] = entry | ({"step": float(step)} if kind == "steps" else {})
+        hidden[name] = rng.choice([values[0], values[-1], *rng.choice(values, 4)])
+    rules = []
+    for sign in rng.choice(list(COMPARE), rng.integers(1, 4), p=[0.3, 0.3, 0.1, 0.25, 0.05]):
+        names = rng.choice(list(entries), rng.integers(1, len(entries) + 1), replace=False)
+        weights = {str(name): rng.choice([1, 1, -1, 2, 0.5, 4.75]) for name in names}
+        spare = exact(rng.choice([0.01, 0.5] if sign in ("<", "!=") else [0, 0.01, 0.5]))
+        margin = {">=": -spare, "==": 0}.get(sign, spare)
+        rules.append((weights, sign, sum(exact(w) * hidden[n] for n, w in weights.items()) + margin))
+    return entries, rules
+
+
 def assert_allowed(frame, entries, rules):
     assert len(frame) and set(frame.solvent) <= {"water", "ethanol"}
     for row in frame.to_dict("records"):
@@ -84,6 +108,15 @@ def test_samples_and_neighbours_break_nothing(seed):
     assert space.contains(sample).all()
     around = space.neighbours(sample.head(2), 0.1, np.random.default_rng(seed))
     assert_allowed(around, entries, [*rules, mixture])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PPCNB_SPACES", 25))))
+def test_no_space_with_a_valid_setting_is_refused(seed):
+    entries, rules, *_ = (random_problem if seed % 4 == 3 else tight_problem)(seed)
+    row = space_of(entries, *map(written, rules)).sample(seed, size=2).to_dict("records")[0]
+    for weights, sign, constant in rules:  # an equality may be solved by a fraction that has no end
+        total = sum(exact(weight) * exact(row[name]) for name, weight in weights.items())
+        assert abs(total - constant) < 1e-8 if sign == "==" else COMPARE[sign](total, constant)
 
 
 @settings(max_examples=15)

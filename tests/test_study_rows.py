@@ -118,6 +118,12 @@ def test_calibration(rerun):
     assert_shipped("calibration_stops", tables["calibration_stops"], ["runs", "within"])
 
 
+def test_forecasts(rerun):
+    tables = rerun("forecasts", datasets=["line", "upright"]).tables()
+    assert_shipped("forecasts_runs", tables["forecasts_runs"], ["said", "needed"])
+    assert_shipped("forecasts_success", tables["forecasts_success"], ["said"], atol=1e-3)
+
+
 def test_lab(rerun, lab):
     tables = rerun("lab", datasets=["agnp"]).tables()
     assert_shipped("lab_coverage", tables["lab_coverage"], ["coverage", "log_likelihood"], atol=1e-3)

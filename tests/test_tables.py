@@ -428,9 +428,10 @@ def test_mixed_units_are_refused_without_spaces_too(saved):
         read_table(saved("dose,y\n5mg,1\n10mg,2\n1g,3\n"))
 
 
-def test_brackets_are_negative_and_say_so(saved):
-    with pytest.warns(PPCWarning, match="row 2, column 'y'.*read as negative"):
-        assert_clean(read_table(saved(CLEAN.replace("-3.5", "(3.5)"))))
+def test_brackets_are_negative_only_around_money(saved):
+    assert read_table(saved("x,y\n1,$2.50\n2,($3.50)\n")).y.tolist() == [2.5, -3.5]
+    with pytest.raises(ValueError, match="row 2, column 'y'.*in brackets"):
+        read_table(saved(CLEAN.replace("-3.5", "(3.5)")))
 
 
 @pytest.mark.parametrize("text", ["a b\n1 107\n2 114\n", " a  b\n 1  107 \n 2  114 \n"])

@@ -7,9 +7,9 @@ __all__ = ['COMMANDS', 'Command', 'column_options', 'force_option', 'reading_opt
            'one_line_warnings', 'collected_warnings', 'BadInput', 'Commands', 'model_names', 'together',
            'fitting_options', 'app', 'main']
 
-# %% ../../nbs/9_internals/915_program.ipynb #88a64acd
-import io
+# %% ../../nbs/9_internals/915_program.ipynb #c4d91111
 import logging
+import os
 import re
 import sys
 import warnings
@@ -211,7 +211,7 @@ reading_options = together(
     click.option("--missing", metavar="CODE", multiple=True, help="Stands for an empty cell, as -999 may."),
 )
 
-# %% ../../nbs/9_internals/915_program.ipynb #fcbe7339
+# %% ../../nbs/9_internals/915_program.ipynb #df5cbf17
 @click.group(
     "ppcnb",
     cls=Commands,
@@ -222,9 +222,16 @@ def app() -> None:
     """Score the predictive correlations of Bayesian regression models, and choose what to measure next."""
 
 
+def _keep_stdout_for_results() -> None:
+    """What a compiled library prints, as SciPy's solver sometimes does, goes to stderr."""
+    own = os.dup(1)
+    os.dup2(2, 1)
+    # A terminal that lacks a letter must not lose a result.
+    sys.stdout = os.fdopen(own, "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+
+
 def main() -> None:
     """The console script."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that lacks a letter must not lose a result.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stdout and sys.stderr and sys.stdout is sys.__stdout__:
+        _keep_stdout_for_results()
     app(prog_name="ppcnb")

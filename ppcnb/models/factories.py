@@ -152,7 +152,7 @@ def sized_models(models: Sequence[ModelFactory], n_train: int) -> list[ModelFact
         models = [ModelFactory("svgp", "svgp") if each.source == "gp" else each for each in models]
     return list({each.name: each for each in models}.values())
 
-# %% ../../nbs/1_models/128_factories.ipynb #f259cedc
+# %% ../../nbs/1_models/128_factories.ipynb #de9cc30f
 @dataclass(eq=False)
 class Encoded:
     """A model that takes the numbers and codes of `inputs`. It may be asked about the `candidates`."""
@@ -172,9 +172,8 @@ class Encoded:
         rows = self._encode(X)
         if is_ours and self.model.name == "bgp":
             described = {name: table for name, table in self.descriptors.items() if name in rows}
-            domain = None if self.candidates is None else design.frame(self.candidates)
             self.model = self.model.with_settings(
-                standardise=False, descriptors=described or None, domain=domain
+                standardise=False, descriptors=described or None, domain=rows
             )
         fit_in_place(
             self.model, rows, y, validation and (self._encode(validation[0]), validation[1]), **known

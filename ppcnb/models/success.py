@@ -77,7 +77,7 @@ def gibbs(
         held[k] = at_failures[k][:, choices[sweep, k]]
     return choices
 
-# %% ../../nbs/1_models/122_success.ipynb #ae4b86e8
+# %% ../../nbs/1_models/122_success.ipynb #2511fbef
 CAUSES, SLOTS, SWEEPS, MOST_RUNS = 2000, 4, 100, 1000
 ACCIDENT_RATES = np.geomspace(0.005, 0.95, 25)
 
@@ -131,6 +131,11 @@ class Success:
         for some in row_slices(len(rows), self._choices.size, 200_000):
             chances[some] = self._by_sweep(rows[some]).mean(axis=0)
         return chances
+
+    @property
+    def best_chance(self) -> float:
+        """The chance where no cause acts, and only an accident can spoil a run."""
+        return float(self._no_accident.mean())
 
     def sample(self, X: AnyArray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Joint draws of whether each run succeeds, (count, n). Runs with one cause fail together."""

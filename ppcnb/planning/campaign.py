@@ -37,7 +37,7 @@ from ..tables.layout import list_rows
 from ..tables.reading import Reader, Table
 from ..tables.writing import Dialect, Rows, rows_of, table_bytes, warn_of_spreadsheets
 
-# %% ../../nbs/7_planner/719_plan.ipynb #7515d66c
+# %% ../../nbs/7_planner/719_plan.ipynb #2c6fa411
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """What `plan` returns. Printing or displaying it shows the picks and the verdict.
@@ -86,7 +86,8 @@ class Plan:
     @property
     def success(self) -> Floats:
         """For each pick, the chance that its run does not fail. It is 1 until some run has failed."""
-        return self.fitted.success(self._X) if self.fitted.success and self.picked else np.ones(len(self._X))
+        success = self.fitted.success
+        return success.of_picks(self._X) if success and self.picked else np.ones(len(self._X))
 
     @cached_property
     def front(self) -> pd.DataFrame:

@@ -101,7 +101,7 @@ def choose_model(X: Floats, response: Response, names: Sequence[str], make: Make
     table = table.sort_values(["free_gain", "log_likelihood"], ascending=False).rename_axis("model")
     return Choice(str(table.index[0]), table, failures)
 
-# %% ../../nbs/7_planner/711_fit.ipynb #67b227ac
+# %% ../../nbs/7_planner/711_fit.ipynb #67465873
 @dataclass(frozen=True, eq=False)
 class SuccessAt:
     """A model of success that takes a sheet's settings. Called on some, it gives their chances."""
@@ -112,8 +112,14 @@ class SuccessAt:
     def __call__(self, X: Floats) -> Floats:
         return self.model.chance(self.design.frame(X))
 
+    def of_picks(self, X: Floats) -> Floats:
+        """The chances of settings that were chosen with this model's help."""
+        return self(X) ** 2 / self.model.best_chance
+
     def sample(self, X: Floats, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.model.sample(self.design.frame(X), count, rng)
+        """Joint draws of whether each pick succeeds, (count, n), with the chances `of_picks`."""
+        escapes_again = rng.random((count, 1)) < self(X) / self.model.best_chance
+        return self.model.sample(self.design.frame(X), count, rng) & escapes_again
 
 
 def _success(sheet: Sheet, seed: int) -> SuccessAt | None:
@@ -176,7 +182,7 @@ def _check_able(sheet: Sheet, models: Sequence[Any]) -> None:
     if sheet.descriptors and not any(getattr(model, "name", "") == "bgp" for model in models):
         raise ValueError(f"{option('descriptors')} needs the model bgp.")
 
-# %% ../../nbs/7_planner/711_fit.ipynb #eb757915
+# %% ../../nbs/7_planner/711_fit.ipynb #b19aa44c
 def fit(
     sheet: Sheet, model: Any = "bgp", budget: str = "standard", seed: int = 0, device: str = "cpu"
 ) -> Fitted:
@@ -187,11 +193,11 @@ def fit(
     """
     X, as_budget = sheet.runs.X, as_choice(budget, "budget", BUDGET_NAMES)
     factories = {each.name: each for each in _factories(model, len(X))}
-    domain = sheet.candidates.X[:: 1 + len(sheet.candidates) // BLOCK] if sheet.candidates else None
+    offered = sheet.candidates.X[:: 1 + len(sheet.candidates) // BLOCK] if sheet.candidates else None
 
     def make(name: str, seed: int = seed, budget: str = "quick") -> Encoded:
         model = factories[name].make("table", seed, budget=budget, device=device)
-        return Encoded(model, sheet.inputs, domain, sheet.descriptors)
+        return Encoded(model, sheet.inputs, offered, sheet.descriptors)
 
     _check_able(sheet, [make(name).model for name in factories])
     ready = {}

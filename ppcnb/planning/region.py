@@ -87,9 +87,9 @@ class Region:
         grid = np.meshgrid(*(axis.settings() for axis in axes), indexing="ij")
         return self.kept(np.reshape(grid, (len(axes), -1)).T)
 
-# %% ../../nbs/7_planner/705_region.ipynb #d3385951
+# %% ../../nbs/7_planner/705_region.ipynb #011471e8
 def extremes(region: Region) -> Floats | None:
-    """Corners of the region, or None if it is empty. They may be on a strict limit, or between marks."""
+    """Corners of the region, or None if it has none. They may be on a strict limit, or between marks."""
     from scipy.optimize import milp  # slow to import, and only constraints need it
 
     axes = region.axes.values()
@@ -104,13 +104,16 @@ def extremes(region: Region) -> Floats | None:
         "constraints": (rows, *limits.T),
         "bounds": (0, ends),
         "integrality": [bool(axis.step) and axis.count < 1e6 for axis in axes],
-        "options": {"mip_rel_gap": 0},
     }
     directions = np.vstack([np.eye(len(lows)), rows])
-    found = [milp(direction, **problem).x for direction in (*directions, *-directions)]
-    return (
-        None if any(each is None for each in found) else lows + units * np.unique(np.round(found, 14), axis=0)
-    )
+    found = []
+    for direction in (*directions, *-directions):
+        answers = (
+            milp(direction, **problem, options={"mip_rel_gap": 0, "presolve": on}).x for on in (False, True)
+        )
+        if (corner := next((each for each in answers if each is not None), None)) is not None:
+            found.append(corner)
+    return lows + units * np.unique(np.round(found, 14), axis=0) if found else None
 
 # %% ../../nbs/7_planner/705_region.ipynb #ebfe93a0
 def located(region: Region) -> tuple[Region, Floats]:

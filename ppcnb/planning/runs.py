@@ -37,7 +37,7 @@ def run_states(table: Table, y: Sequence[str], others: Sequence[str], is_batch: 
     state[has_other & ~np.any(list(cases.values()), axis=0)] = "done"
     return state
 
-# %% ../../nbs/7_planner/702_runs.ipynb #d8b053f7
+# %% ../../nbs/7_planner/702_runs.ipynb #2e541945
 @dataclass(frozen=True, eq=False)
 class Runs:
     """The rows of `tables`, in order: their settings `X`, `state`, `rounds` and IDs.
@@ -63,6 +63,17 @@ class Runs:
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Cuts an array with an entry for each run into an array for each table."""
         return np.split(values, np.cumsum([len(table) for table in self.tables[:-1]], dtype=int))
+
+    @property
+    def exclusions(self) -> np.ndarray:
+        """For each run, why it cannot be the best, or nothing if it can."""
+        return self.rows.reason[self.rows.state != LEFT_OUT].to_numpy()
+
+    def excluding(self, marks: np.ndarray, reason: str) -> "Runs":
+        """Records why the marked runs cannot be the best, unless they have a reason already."""
+        rows, places = self.rows.copy(), self.rows.index[self.rows.state != LEFT_OUT]
+        rows.loc[places[marks & (self.exclusions == "")], "reason"] = reason
+        return replace(self, rows=rows)
 
     @property
     def next_round(self) -> int:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Sheet', 'read']
 
-# %% ../../nbs/7_planner/709_read.ipynb #ad1c6239
+# %% ../../nbs/7_planner/709_read.ipynb #7fc2dfff
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ppcnb.planning.candidates import (
     keeps,
     open_candidates,
     read_requirements,
+    seeded_order,
     space_table,
 )
 from .constraints import Constraint
@@ -45,28 +47,27 @@ from ppcnb.planning.sources import (
 from .spaces import Space, make_space
 from ..support.checks import Floats, as_list, option, warn
 from ..tables.cells import match_name
-from ..tables.columns import gathering, named_like_id, stop_if_objected
-from ..tables.design import Declared, learn_inputs
+from ..tables.columns import gathering, named_like_id, object_to, stop_if_objected
+from ..tables.design import Declared, is_repeated, learn_inputs
 from ..tables.inputs import Input, encode, point_out_surprises
 from ..tables.layout import list_rows
 from ..tables.reading import Reader, Table, column_names, resolve_names
 from ..tables.results import our_columns, predicting, states
 from ..tables.writing import Dialect
 
-# %% ../../nbs/7_planner/709_read.ipynb #4c1271e5
+# %% ../../nbs/7_planner/709_read.ipynb #5c8f3436
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """A campaign as it was understood. Settings have a column for each of the `inputs`.
 
-    `responses` has those named in `y`, and the required ones. Runs that are `allowed` keep the constraints
-    on factors. `roles` says what each column is that is no input.
+    `responses` has those named in `y`, and the required ones. `roles` says what each column is that is no
+    input.
     """
 
     y: Sequence[str]
     inputs: Sequence[Input]
     runs: Runs
     responses: Mapping[str, Response]
-    allowed: np.ndarray
     candidates: Candidates | None
     space: Space | None
     targets: Floats | None
@@ -77,6 +78,11 @@ class Sheet:
     dialect: Dialect = Dialect()  # noqa: RUF009 (it is a tuple)
     constraints: Sequence[Constraint] = ()  # the requirements on factors
     target_table: Table | None = None
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """Marks the runs that lie in the space and keep the exact requirements."""
+        return self.runs.exclusions == ""
 
     @property
     def could_win(self) -> np.ndarray:
@@ -109,10 +115,20 @@ class Sheet:
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
+    def _check_labels(self, table: Table) -> None:
+        """A level that was tried once looks like a row's label, until other rows repeat it."""
+        for name, runs in product(self.named("none: it labels the rows"), self.runs.tables):
+            if (own := runs.find(name)) and not named_like_id(name) and is_repeated(own, table.find(name)):
+                object_to(
+                    f"{name!r} differs in every run, like a label, but {table.file} repeats it, like a "
+                    f"factor. Say which it is, with {option('ignore', name)} or {option('text', name)}."
+                )
+
     def encode(self, table: Table) -> Floats:
         """The settings of any other rows."""
         with gathering():
             X = encode(table, self.inputs)
+            self._check_labels(table)
             for source, codes in zip(self.inputs, X.T):
                 if source.name in self.descriptors and (is_new := codes >= len(source.categories)).any():
                     table.column(source.name).refuse(is_new, "has no descriptors. Give it a full row.")
@@ -132,7 +148,7 @@ def _space(sources: Sources, declared: Declared, rules: Requirements) -> Space:
     exact = [replace(c, weights={own[name]: w for name, w in c.weights.items()}) for c in rules.exact]
     return make_space(sources.factors, [own[name] for name in declared.log if name in own], exact)
 
-# %% ../../nbs/7_planner/709_read.ipynb #86f34c22
+# %% ../../nbs/7_planner/709_read.ipynb #ca93e5fd
 def _with_runs(
     given: Tables, sources: Sources, y: Sequence[str], options: ColumnOptions, rules: Requirements, seed: int
 ) -> tuple[Sheet, Table | None, dict[str, str]]:
@@ -151,7 +167,9 @@ def _with_runs(
         raise ValueError(
             f"{tables[0].file} has no runs. For a first design, give {option('pool')} or {option('space')}."
         )
-    inputs, reasons = learn_inputs(sources.input_names(), [*filter(None, in_use)], offered, declared)
+    aside = dict.fromkeys(sources.note_columns(declared), f"is not in the {'space' if space else 'pool'}")
+    shared = [name for name in sources.input_names() if name not in aside]
+    inputs, reasons = learn_inputs(shared, [*filter(None, in_use)], offered, declared)
     inputs, descriptors, notes = with_descriptors(inputs, described, reader)
 
     runs = read_runs(tables, all_states, inputs, names, options.id)
@@ -159,11 +177,13 @@ def _with_runs(
         name: read_response(runs, name, declared, sd.get(name), bounds.get(name), rules.limits.get(name, ()))
         for name in names
     }
-    allowed = np.concatenate([keeps(table, rules.exact, inputs) for table in runs.tables])
+    for rule in rules.exact:
+        kept = np.concatenate([keeps(table, [rule], inputs) for table in runs.tables])
+        runs = runs.excluding(~kept, f"it breaks {rule}")
     if space:
-        allowed &= check_runs_in_space(space, inputs, runs)
-    sheet = Sheet(y, inputs, runs, responses, allowed, None, space, None, descriptors, roles, notes, reader)
-    return sheet, offered, reasons
+        runs = runs.excluding(~check_runs_in_space(space, inputs, runs), "it is outside the space")
+    sheet = Sheet(y, inputs, runs, responses, None, space, None, descriptors, roles, notes, reader)
+    return sheet, offered, reasons | aside
 
 # %% ../../nbs/7_planner/709_read.ipynb #52810305
 def _ruled_out(runs: Runs, X: Floats, kept: np.ndarray) -> np.ndarray:
@@ -180,17 +200,18 @@ def _unchecked(runs: Runs, rules: Requirements) -> list[str]:
         if any(len(table) and not table.find(name) for table in runs.tables)
     ]
 
-# %% ../../nbs/7_planner/709_read.ipynb #1c21f406
+# %% ../../nbs/7_planner/709_read.ipynb #8c218be8
 def _with_candidates(
-    sheet: Sheet, pool: Table, rules: Requirements, options: ColumnOptions, replicates: bool
+    sheet: Sheet, pool: Table, rules: Requirements, options: ColumnOptions, replicates: bool, seed: int
 ) -> Sheet:
     runs, X, kept = sheet.runs, encode(pool, sheet.inputs), keeps(pool, rules.exact, sheet.inputs)
     point_out_surprises(pool, X, sheet.inputs, runs.having("done"))
     has_result = states(pool, sheet.y[0]) == "done"
     if has_result.all():
         warn(f"{pool.file} has a {sheet.y[0]!r} in every row. Those values are not used.")
+    order = seeded_order(pool, X, sheet.inputs, seed)
     found = open_candidates(
-        pool, X, runs, replicates, kept, has_result & ~has_result.all(), options.id, options.cost
+        pool, X, runs, replicates, kept, has_result & ~has_result.all(), options.id, options.cost, order
     )
     notes = [
         *sheet.notes,
@@ -198,9 +219,10 @@ def _with_candidates(
         *found.notes,
         *_unchecked(runs, rules),
     ]
-    return replace(sheet, candidates=found, allowed=sheet.allowed & ~_ruled_out(runs, X, kept), notes=notes)
+    runs = runs.excluding(_ruled_out(runs, X, kept), "by the pool, its setting breaks a requirement")
+    return replace(sheet, runs=runs, candidates=found, notes=notes)
 
-# %% ../../nbs/7_planner/709_read.ipynb #efeae06b
+# %% ../../nbs/7_planner/709_read.ipynb #b2024820
 def _unused(tables: Sequence[Table], known: Sequence[str]) -> list[str]:
     """The columns that are no input, have no other role, and are not ours."""
     used = {*known, *(name for table in tables for name in our_columns(table).values())}
@@ -216,6 +238,8 @@ def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, 
             warn(f"{where}: the run counts as failed, and its setting is not picked again.")
         elif reason == NO_RESULT:
             warn(f"{where}: left out, as {reason}. If the run is under way, write 'pending' there.")
+        elif state == "done" and reason:
+            notes.append(f"{where}: the model uses this run, but it cannot be the best, as {reason}.")
         elif state != "done":
             notes.append(f"{where}: {state}{f' ({reason})' if reason else ''}.")
     for name, response in responses.items():
@@ -223,7 +247,7 @@ def _notes(runs: Runs, responses: Mapping[str, Response], reasons: Mapping[str, 
             notes.append(f"{name!r} is missing for {count:,} of the runs that are done.")
     return notes
 
-# %% ../../nbs/7_planner/709_read.ipynb #5ad1680b
+# %% ../../nbs/7_planner/709_read.ipynb #7338af06
 @gathering()
 def read(
     tables: Tables,
@@ -236,7 +260,7 @@ def read(
     """Reads the `tables`, in which `y` names one to four responses and `options` describes other columns.
 
     `require` is one requirement or several, as text. With `replicates`, a setting may be picked again.
-    `seed` fixes the sample of a large space.
+    `seed` breaks ties between candidates, and fixes the sample of a large space.
     """
     if not 1 <= len(y := [*map(str, as_list(y))]) <= 4:
         raise ValueError(f"{option('y')} names one to four responses, not {len(y)}.")
@@ -251,7 +275,7 @@ def read(
     added = _unused(sources.measured, [*known, *(offered.columns if offered else ())])
     reasons |= dict.fromkeys(added, "is only in a saved batch")
     if offered:
-        sheet = _with_candidates(sheet, offered, rules, options, replicates)
+        sheet = _with_candidates(sheet, offered, rules, options, replicates, seed)
         if unused := _unused([offered], known):
             warn(
                 f"{offered.file}: the measured rows have no {', '.join(map(repr, unused))}, so the model "

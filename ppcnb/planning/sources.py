@@ -6,10 +6,10 @@
 __all__ = ['LIBRARY', 'Tables', 'needs_candidates', 'Sources', 'open_tables', 'ColumnOptions', 'declare', 'read_descriptors',
            'with_descriptors']
 
-# %% ../../nbs/7_planner/708_sources.ipynb #9cbb447a
+# %% ../../nbs/7_planner/708_sources.ipynb #86a6edac
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,8 @@ from .candidates import outline
 from .factors import Factor, read_factors
 from .runs import LEFT_OUT, by_response, run_states
 from ..support.checks import Floats, as_list, option
-from ..tables.cells import tidy
-from ..tables.columns import Column
+from ..tables.cells import match_name, tidy
+from ..tables.columns import Column, named_like_id
 from ..tables.design import Declared
 from ..tables.inputs import Input, level_key
 from ..tables.reading import Reader, Table, column_names, resolve_names
@@ -64,7 +64,14 @@ def _beside_pool(
             return [*found[:k], (table.take(is_run), own[is_run]), *found[k + 1 :]]
     return [*found, (pool.take(under_way), state[under_way])]
 
-# %% ../../nbs/7_planner/708_sources.ipynb #edfe82cd
+# %% ../../nbs/7_planner/708_sources.ipynb #bd690f23
+def _could_be_one(own: Column, theirs: Column) -> bool:
+    if own.is_number.all() and theirs.is_number.all():
+        a, b = (np.fmin(*column.readings.T) for column in (own, theirs))
+        return bool(len(a) and a.min() <= b.max() and b.min() <= a.max())
+    return bool({*map(level_key, own.labels[1])} & {*map(level_key, theirs.labels[1])} - {""})
+
+# %% ../../nbs/7_planner/708_sources.ipynb #d7075bf4
 @dataclass(frozen=True, eq=False)
 class Sources:
     """The `measured` and `pending` tables, and the `offered` one: a pool, or an outline of the `factors`."""
@@ -102,6 +109,22 @@ class Sources:
         names = column_names(plain or [*filter(None, self.measured)] or offered)
         names += self.columns([factor.name for factor in self.factors])
         return [name for name in dict.fromkeys(names) if name not in ours]
+
+    def note_columns(self, declared: Declared) -> list[str]:
+        """The columns that would be inputs, if the candidates had them."""
+        if not (offered := self.offered):
+            return []
+        names, spare = self.input_names(), []
+        for name, column in offered.columns.items():
+            if not (match_name(name, [*names, *declared.aside]) or named_like_id(name)):
+                spare.append(column)
+        notes = []
+        for name in names:
+            own = filter(None, (table.find(name) for table in self.measured))
+            is_spoken_for = offered.find(name) or name in declared.aside or declared.is_input(name)
+            if not (is_spoken_for or any(starmap(_could_be_one, product(own, spare)))):
+                notes.append(name)
+        return notes if any(map(offered.find, names)) else []  # or else it is the wrong pool
 
 # %% ../../nbs/7_planner/708_sources.ipynb #89b34505
 def open_tables(given: Tables, y: Sequence[str]) -> Sources:

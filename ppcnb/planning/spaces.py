@@ -65,9 +65,16 @@ def _mixtures(factors: Sequence[Factor]) -> list[Constraint]:
         for (_, total), names in groups.items()
     ]
 
-# %% ../../nbs/7_planner/706_spaces.ipynb #ccd00142
+# %% ../../nbs/7_planner/706_spaces.ipynb #54c6c3bb
 MOST_LISTED = 10_000
 WEIGHING = 0.02  # the share by which a real run may miss an equality, as three times 33.3 misses 100
+
+
+def _widened(low: float, high: float, share: float, log: bool) -> tuple[float, float]:
+    if log and 0 < low < high:
+        return low * (low / high) ** share, high * (high / low) ** share
+    margin = share * (high - low or abs(high))
+    return low - margin, high + margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +110,16 @@ class Space:
             near(self.region, starts[np.isfinite(starts).all(axis=1)], reach, unordered, count, rng)
         )
 
-    def contains(self, frame: pd.DataFrame) -> np.ndarray:
-        """Whether each run is within the ranges, levels and constraints. It may lie between two steps."""
+    def contains(self, frame: pd.DataFrame, slack: float = 0) -> np.ndarray:
+        """Whether each run is within the ranges, levels and constraints.
+
+        It may lie between two steps, and beyond the end of a range by the share `slack` of that range.
+        """
         columns, inside = dict(zip(self.region.axes, self._values(frame).T)), np.ones(len(frame), bool)
         for factor, own in zip(self.factors, columns.values()):
             whole = _axis(replace(factor, step=None), log=False)
-            inside &= np.isclose(own, own.clip(whole.low, whole.high), rtol=1e-7, atol=0)
+            low, high = _widened(whole.low, whole.high, slack, self.region.axes[factor.name].log)
+            inside &= np.isclose(own, own.clip(low, high), rtol=1e-7, atol=0)
         for constraint in self.region.constraints:
             inside &= constraint.holds(columns, WEIGHING if constraint.sign == "==" else 1e-7)
         return inside

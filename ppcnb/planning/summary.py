@@ -214,7 +214,7 @@ def targets_section(sheet: Sheet, fitted: Fitted, goal: Learn | Search) -> Itera
     terms = {"95% interval": "Where the model expects the true value to lie, without the noise of measuring."}
     yield Section("The targets", some * (len(kept) < len(goal.targets)), as_rows(columns), terms=terms)
 
-# %% ../../nbs/7_planner/720_summary.ipynb #a46959b9
+# %% ../../nbs/7_planner/720_summary.ipynb #382623f8
 def excluded_section(sheet: Sheet) -> Iterator[Section]:
     runs, failed = sheet.runs, sheet.has_failure
     if not len(marked := np.flatnonzero(failed | (~sheet.allowed & (runs.state == "done")))):
@@ -222,7 +222,7 @@ def excluded_section(sheet: Sheet) -> Iterator[Section]:
     some, rows = marked[:MOST_ROWS], runs.rows[runs.rows.state != LEFT_OUT]
     columns = {
         "run": [runs.ids[run] or f"row {rows.row.iloc[run]}" for run in some],
-        "why": ["it failed" if failed[run] else rows.reason.iloc[run] or "it breaks a rule" for run in some],
+        "why": ["it failed" if failed[run] else rows.reason.iloc[run] for run in some],
         "setting": [*map(sheet.setting, runs.X[some])],
     }
     for name, each in sheet.responses.items():

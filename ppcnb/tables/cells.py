@@ -80,7 +80,7 @@ def read_truth(cell: Cell) -> bool | None:
     """True or false, or None if the cell is neither."""
     return _TRUTHS.get(tidy(cell).lower())
 
-# %% ../../nbs/8_inputs/801_cells.ipynb #fb0235b7
+# %% ../../nbs/8_inputs/801_cells.ipynb #3565adb9
 FAILED = ("failed", "fail", "failure", "aborted", "crashed")
 PENDING = (
     *("pending", "running", "in progress", "ongoing", "started", "queued", "planned", "scheduled"),
@@ -88,12 +88,16 @@ PENDING = (
 )
 
 
-def read_state(cell: Cell) -> str | None:
+_STATUS = re.compile(rf"\b(?:(?P<failed>{'|'.join(FAILED)})|(?P<pending>{'|'.join(PENDING)}))\b")
+
+
+def read_state(cell: Cell, with_remark: bool = True) -> str | None:
     """Whether the cell says "failed", "pending" or "missing". None if it says something else."""
-    word = tidy(cell).casefold().strip(".…!")
-    return (
-        "failed" if word in FAILED else "pending" if word in PENDING else "missing" if is_gap(cell) else None
-    )
+    text = tidy(cell).casefold().strip(".…!")
+    if not (_STATUS.match if with_remark else _STATUS.fullmatch)(text):
+        return "missing" if is_gap(cell) else None
+    said = {word.lastgroup for word in _STATUS.finditer(text)}
+    return said.pop() if len(said) == 1 else None
 
 # %% ../../nbs/8_inputs/801_cells.ipynb #e4693aaa
 _BASES = (

@@ -6,7 +6,7 @@
 __all__ = ['object_to', 'stop_if_objected', 'gathering', 'Column', 'votes', 'unit_of', 'to_numbers', 'to_days', 'to_truths',
            'named_like_id']
 
-# %% ../../nbs/8_inputs/804_columns.ipynb #e97d68c3
+# %% ../../nbs/8_inputs/804_columns.ipynb #d11bbc3e
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..support.checks import Floats, Positions, option, warn
+from ..support.checks import Floats, Positions, option
 from ppcnb.tables.cells import (
     KNOWN_UNIT,
     Cell,
@@ -200,7 +200,10 @@ def _settle(column: Column, readings: Floats, fallback: int | None, noun: str, r
         column.refuse(ambiguous, f"could be {' or '.join(map(as_typed, both[:2]))}. {remedy}")
     return values.copy()
 
-# %% ../../nbs/8_inputs/804_columns.ipynb #93d7d37d
+# %% ../../nbs/8_inputs/804_columns.ipynb #c9276e4a
+_BRACKETED = re.compile(r"\([^$€£¥₹₩]+\)")  # only around money do brackets surely mean a negative amount
+
+
 def unit_of(column: Column) -> str:
     """The unit or currency typed beside the numbers. They must all have the same one."""
     if not column.units:
@@ -223,8 +226,12 @@ def to_numbers(column: Column, decimal: str | None = None) -> Floats:
     values = _settle(
         column, column.readings, None if decimal is None else ".,".index(decimal), "number", remedy
     )
-    if bracketed := [i for i in np.flatnonzero(values < 0).tolist() if "(" in str(column.cells[i])[:3]]:
-        warn(column.about(bracketed, "is read as negative, as brackets are in accounts."))
+    if (values < 0).any():
+        column.refuse(
+            (values < 0) & column.each(_BRACKETED.fullmatch),
+            "is in brackets, which could mean negative or doubtful. Write it plainly, with a minus sign if "
+            "it is negative.",
+        )
     return values
 
 # %% ../../nbs/8_inputs/804_columns.ipynb #58d25dca

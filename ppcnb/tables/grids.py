@@ -49,7 +49,7 @@ def within_limit(count: int, limit: int, what: str) -> None:
             f"it has more than the limit of {limit:,} {what}. Keep only the rows and columns needed"
         )
 
-# %% ../../nbs/8_inputs/802_grids.ipynb #771210b1
+# %% ../../nbs/8_inputs/802_grids.ipynb #2030e7b5
 def decode(data: bytes, file: str, encoding: str | None = None) -> str:
     """The text of a file."""
     if encoding:
@@ -61,12 +61,13 @@ def decode(data: bytes, file: str, encoding: str | None = None) -> str:
             ) from None
     allowed = ["utf_8", "utf_16", "utf_32", "cp1252"]
     text = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=allowed).best()
-    if text is None:
+    is_guessed = text is not None and not text.encoding.startswith("utf")
+    if text is None or is_guessed and re.search(rb"([\x80-\xff])(?!\1\1)[\xa1-\xff]{2}", data):
         raise ValueError(
             "it is not text in a known encoding. Save it as CSV UTF-8 or .xlsx, or name its "
             f"{option('encoding')}"
         )
-    if not text.encoding.startswith("utf"):
+    if is_guessed:
         warn(
             f"{file} is not Unicode, and was read as {text.encoding}. For another, give {option('encoding')}."
         )

@@ -50,7 +50,7 @@ def _count(cells: Filled, numeric: set[int]) -> tuple[int, int]:
     values = [read_number(text) for j, text in cells.items() if j in numeric and not read_state(text)]
     return len(values) - values.count(None), values.count(None)
 
-# %% ../../nbs/8_inputs/803_layout.ipynb #caee5c37
+# %% ../../nbs/8_inputs/803_layout.ipynb #5e7871b0
 def _header_row(head: dict[int, Filled], numeric: set[int]) -> int | None:
     width = Counter(map(len, head.values())).most_common(1)[0][0]
     above = []
@@ -61,9 +61,8 @@ def _header_row(head: dict[int, Filled], numeric: set[int]) -> int | None:
         above.append(row)
 
     def merit(row: int) -> tuple[float, bool, int]:
-        names = sum(
-            0.5 if read_number(text) else 1 for text in set(head[row].values()) if not read_state(text)
-        )
+        texts = {text for text in head[row].values() if not read_state(text, with_remark=False)}
+        names = sum(0.5 if read_number(text) else 1 for text in texts)
         # With no numbers to go by, a header that leaves the row labels unnamed would lose to the data.
         names += not numeric and row == above[0] and list(head[row]) == list(range(1, width))
         comment = head[row][min(head[row])].startswith(("# ", "```"))

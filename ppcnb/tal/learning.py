@@ -66,7 +66,7 @@ def sd_after(p: Predictive, observed: Positions, targets: Positions) -> Floats:
     """The latent standard deviation at the targets, once the `observed` positions have been measured."""
     return np.sqrt(conditioned(p, targets, observed, 0).var[targets])
 
-# %% ../../nbs/4_tal/405_enough_runs.ipynb #234c02d1
+# %% ../../nbs/4_tal/405_enough_runs.ipynb #08a1b8f3
 SHORTLIST = 200
 
 
@@ -75,7 +75,7 @@ def _shortlist(ps: Sequence[Predictive], pool: Positions, targets: Positions) ->
     for p in ps:
         per_run = inverse_scale(p.var + p.noise_var)[pool, None]
         ties = np.abs(p.cov(pool, targets[:: 1 + len(targets) // SHORTLIST])) * per_run
-        kept.append(pool[ties.argmax(axis=0)])
+        kept.append(pool[np.argsort(-ties, axis=0)[: 1 + SHORTLIST // ties.shape[1]]].ravel())
     return np.unique(np.concatenate(kept))
 
 
@@ -86,15 +86,19 @@ def runs_needed(
     targets: Positions,
     allowed_sd: AnyArray,
     limit: int = 200,
+    repeats: bool = True,
 ) -> int | None:
     """How many runs after those `observed` bring each target to `allowed_sd`; None if over `limit`."""
     pool = _shortlist(ps, pool, targets)
     learners = [Learner(p, pool, targets, observed, limit + 1) for p in ps]
+    is_new = np.ones(len(pool), bool)
     for count in range(limit + 1):
         unresolved = _unresolved(learners, allowed_sd)
         if not unresolved.any():
             return count
         gains = np.sum([*map(Learner.gains, learners, unresolved)], axis=0)
+        place = first_best(gains if repeats or not is_new.any() else np.where(is_new, gains, -np.inf))
+        is_new[place] = False
         for each in learners:
-            each.observe(pool[first_best(gains)])
+            each.observe(pool[place])
     return None

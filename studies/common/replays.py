@@ -44,7 +44,13 @@ def ours(table: pd.DataFrame, goals: Goals, seed: int, **keywords: Any) -> Picke
 
     def pick(measured: list[int]) -> list[int]:
         made = ppcnb.plan(
-            table.loc[measured], list(goals), pool=pool, q=BATCH, goal=list(goals.values()), **keywords
+            table.loc[measured],
+            list(goals),
+            pool=pool,
+            q=BATCH,
+            goal=list(goals.values()),
+            seed=seed,
+            **keywords,
         )
         return list(pool.index[made.positions])
 
