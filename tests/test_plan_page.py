@@ -58,7 +58,7 @@ def test_the_best_run_has_its_chance_and_a_caution_if_it_is_near_a_limit(tables,
     )
     assert (f"{runs.id[best]} may miss a limit" in section.verdict) == is_close
 
-    for label, noisy in [("chance within the limits", False), ("chance that a run shows it", True)]:
+    for label, noisy in [("chance within the limits", False), ("chance for one more run", True)]:
         found = made.predict(runs.loc[[best], ["a", "b"]], noisy=noisy).iloc[0]
         chance = norm.cdf(limit, found.cost_prediction, (found.cost_upper_95 - found.cost_prediction) / 1.96)
         assert float(cells[label][1].split()[-1].rstrip("%")) == pytest.approx(100 * chance, abs=1.5)

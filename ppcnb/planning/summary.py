@@ -111,7 +111,7 @@ def factors_section(sheet: Sheet) -> Section:
     }
     return Section("The factors", rows=filled_rows(columns))
 
-# %% ../../nbs/7_planner/720_summary.ipynb #1761deb0
+# %% ../../nbs/7_planner/720_summary.ipynb #9c261921
 SAFE = 0.9
 
 
@@ -143,18 +143,16 @@ def _described(sheet: Sheet, fitted: Fitted, x: Floats, run: int | None = None) 
             (f"{name}, predicted", middle),
             (f"{name}, 95% interval", interval),
         ]
-    cells += zip(
-        ["chance within the limits", "chance that a run shows it"], map(percent, _chances(fitted, x))
-    )
+    cells += zip(["chance within the limits", "chance for one more run"], map(percent, _chances(fitted, x)))
     if fitted.success:
         cells.append(("chance of success", percent(fitted.success(x[None]).item())))
     return cells
 
-# %% ../../nbs/7_planner/720_summary.ipynb #87ecfeb0
+# %% ../../nbs/7_planner/720_summary.ipynb #7b07d3e4
 SETTING_TERMS = {
     "95% interval": "Where the model expects one more measurement to fall, 19 times in 20.",
     "chance within the limits": "That the true values, without the noise of measuring, keep every limit.",
-    "chance that a run shows it": "That one more run measures within every limit, noise included.",
+    "chance for one more run": "That one more run measures within every limit, noise included.",
     "chance of success": "That a run at this setting does not fail.",
 }
 
@@ -173,8 +171,9 @@ def recommendation_section(
         return
     cautions = [
         f"Caution: the {name if run is not None else 'recommended setting'} may miss a limit. "
-        f"By the model, the chance that it truly keeps the limits is {percent(chances[0])}, and that one "
-        f"more run shows it {percent(chances[1])}. Confirm it before you rely on it."
+        f"By the model, the chance that it truly keeps the limits is {percent(chances[0])}. "
+        f"The chance that one more run measures within them is {percent(chances[1])}. "
+        "Confirm the setting before you rely on it."
         for name, (x, run) in settings.items()
         if min(chances := _chances(fitted, x), default=1) < SAFE
     ]
