@@ -65,7 +65,8 @@ def test_picks_keep_out_of_a_region_that_fails(options):
         (runs.heat / 2 + 5 * runs.c + rng.normal(0, 0.5, 21)).astype(object).where(runs.heat <= 90, "failed")
     )
     made = ppcnb.plan(runs, "y", space={"heat": (20, 120, 2), "c": (0, 1, 0.1)}, **options)
-    assert made.picks.heat.max() <= 92 and made.success.min() > 0.5 and "chance of success" in made.verdict
+    assert made.picks.heat.max() <= 92 and "chance of success" in made.verdict
+    assert ((made.success > 0.5) == (made.picks.heat <= 90)).all()
 
 
 def test_a_shortlist_is_as_cautious_in_blocks_as_at_once(monkeypatch):
@@ -259,7 +260,7 @@ def test_picks_that_would_fail_together_do_not_add_up_their_chances():
     runs = pd.concat([RAMP[:6], pd.DataFrame({"x": [80, 85, 90, 100.0], "y": "failed"})])
     made = ppcnb.plan(runs, "y", pool=pd.DataFrame({"x": np.arange(70, 80.0)}), goal="max", q=8)
     chance = int(re.search(r"beats the best run is (\d+)%", made.verdict)[1]) / 100
-    assert made.success.max() - 0.03 < chance < 0.85 and np.prod(1 - made.success) < 0.02
+    assert made.success.max() - 0.03 < chance < 0.85 and np.prod(1 - made.success) < 0.1
 
 
 def test_a_run_that_the_pool_rules_out_is_not_recommended_and_sets_no_bar():

@@ -158,7 +158,7 @@ def _costs(table: Table, rows: Positions, name: str) -> Floats:
 def seeded_order(table: Table, X: Floats, inputs: Sequence[Input], seed: int) -> Positions:
     """An order of the table's rows, whose settings are X, that does not depend on the order they came in."""
     frame, ranks = pd.DataFrame(X), np.zeros(len(X), np.intp)
-    if len(twins := np.flatnonzero(frame.duplicated(keep=False))):
+    if twins := np.flatnonzero(frame.duplicated(keep=False)).tolist():
         columns = [table.columns[name].cells for name in sorted(table.columns)]
         ranks[sorted(twins, key=lambda row: [tidy(cells[row]) for cells in columns])] = range(len(twins))
     keys = sorted(frame, key=lambda j: (frame[j].nunique(), inputs[j].name.casefold()))

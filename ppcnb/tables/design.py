@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['FEWEST_OTHERS', 'CODES', 'MAX_CATEGORIES', 'coded', 'outliers', 'check_amounts', 'odd_labels', 'Declared',
-           'read_like', 'learn_input', 'learn_inputs']
+           'is_repeated', 'read_like', 'learn_input', 'learn_inputs']
 
-# %% ../../nbs/8_inputs/807_design.ipynb #5d52f3f4
+# %% ../../nbs/8_inputs/807_design.ipynb #ed655fff
 import re
 import unicodedata
 from collections import Counter
@@ -20,7 +20,7 @@ import numpy as np
 from ..data.splits import varies
 from ..support.checks import Floats, option, warn
 from .cells import as_typed, caseless, match_name, read_number, resembles_amount
-from .columns import Column, named_like_id, unit_of, votes
+from .columns import Column, named_like_id, object_to, unit_of, votes
 from .inputs import Input, level_key
 from .reading import Table
 
@@ -143,7 +143,7 @@ class Declared:
     def is_input(self, name: str) -> bool:
         return any(name in names for names in (self.text, self.numbers, self.log, self.levels))
 
-# %% ../../nbs/8_inputs/807_design.ipynb #c3a53cb0
+# %% ../../nbs/8_inputs/807_design.ipynb #2c173cbc
 def _joined(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]
@@ -162,7 +162,7 @@ def _counts_rows(column: Column) -> bool:
     return values.min() in (0, 1) and bool(values.max() < 1.1 * len(values) + 1)  # a few runs may have failed
 
 
-def _is_repeated(column: Column, offered: Column | None) -> bool:
+def is_repeated(column: Column, offered: Column | None) -> bool:
     """Whether the candidates take this column's values again and again, or lie between them."""
     if offered is None:
         return False
@@ -171,31 +171,49 @@ def _is_repeated(column: Column, offered: Column | None) -> bool:
     own, theirs = ({*map(level_key, each.labels[1])} for each in (column, offered))
     return len(theirs) <= 0.6 * len(offered.cells) and 2 * len(own & theirs) >= min(len(own), len(theirs))
 
-# %% ../../nbs/8_inputs/807_design.ipynb #0856d371
+# %% ../../nbs/8_inputs/807_design.ipynb #ace2df26
 MAX_CATEGORIES = 100
 _REPLICATE = re.compile(
     r"(rep(licate|lica|eat|etition)?|reading|duplicate|measurement)[ _.-]*(no\.?|nr|#|id)?"
 )
+_COUNTER = re.compile(r"(run|std|standard)?[ _.-]*order|n°|num(ber)?|counter|seq(uence)?|line|column 1")
+
+
+def _is_counter(column: Column) -> bool:
+    return bool(_COUNTER.fullmatch(column.name.lower())) and _counts_rows(column)
 
 
 def _holds_labels(column: Column) -> bool:
-    is_named = named_like_id(column.name) or column.name == "column 1" and _counts_rows(column)
+    is_named = named_like_id(column.name) or _is_counter(column)
     return column.kind == "text" or is_named and (_is_whole(column) or bool(column.is_word.any()))
 
 
-def _reason_against(column: Column, is_only_counter: bool) -> str:
+def _reason_against(column: Column) -> str:
     if _REPLICATE.fullmatch(column.name.lower()) and all(len(label) <= 2 for label in column.labels[1]):
         return "numbers the replicates"
     if not _holds_labels(column):
-        return "counts the rows" if is_only_counter else ""
+        return ""
     is_filled = column.each(bool)
     n_distinct = len({level_key(label) for label in column.labels[1] if label})
     # Each level typed once, with blanks below it, is no list of remarks.
     is_filled_down = is_filled[0] and 1 < n_distinct <= (~is_filled).sum()
     differs = n_distinct >= 0.9 * is_filled.sum() and not is_filled_down
-    return "labels the rows" if differs or n_distinct > MAX_CATEGORIES else ""
+    return "labels the rows" if differs or named_like_id(column.name) and n_distinct > MAX_CATEGORIES else ""
 
-# %% ../../nbs/8_inputs/807_design.ipynb #cd5c5104
+
+def _check_not_serial(column: Column, offered: Column | None) -> None:
+    if (
+        offered
+        and _counts_rows(column)
+        and _is_whole(offered)
+        and len(offered.labels[1]) == len(offered.cells)
+    ):
+        object_to(
+            f"{column.file}: column {column.name!r} may only number the rows. If so, give "
+            f"{option('ignore', column.name)}. If it is a factor, give {option('numbers', column.name)}."
+        )
+
+# %% ../../nbs/8_inputs/807_design.ipynb #2cd250bb
 def _tally(column: Column) -> Counter[str]:
     places, labels = column.labels
     return Counter(dict(zip(labels, np.bincount(places).tolist())))
@@ -218,12 +236,14 @@ def _category(name: str, columns: Sequence[Column], offered: Column | None, decl
         del counts[""]
     if len(counts) > MAX_CATEGORIES:
         raise ValueError(
-            f"{name!r} has {len(counts):,} categories, and the limit is {MAX_CATEGORIES}. Merge some."
+            f"{name!r} has {len(counts):,} categories, and the limit is {MAX_CATEGORIES}. Merge some, or "
+            f"leave the column out with {option('ignore', name)}."
         )
     for labels, reason in odd_labels(counts, listed) if not named_like_id(name) else ():
         for column in everywhere:
             column.refuse(column.each(labels.__contains__), reason)
-    return Input(name, "text", categories=tuple(counts))
+    levels = sorted(counts, key=lambda label: (str(level_key(label)), label))
+    return Input(name, "text", categories=tuple(levels))
 
 # %% ../../nbs/8_inputs/807_design.ipynb #d13e04ae
 def read_like(name: str, tables: Sequence[Table], kind: str = "number") -> Input:
@@ -252,7 +272,7 @@ def _amount(name: str, kind: str, tables: Sequence[Table], declared: Declared) -
         )
     return source
 
-# %% ../../nbs/8_inputs/807_design.ipynb #60a3dfd3
+# %% ../../nbs/8_inputs/807_design.ipynb #9c8f772d
 def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared: Declared) -> Input:
     """The meaning of a column that is in some of the tables, or in the pool."""
     columns = [column for table in tables if (column := table.find(name))]
@@ -260,7 +280,7 @@ def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared
     holders = [table for table in [*tables, pool] if table and table.find(name)]
     own = _joined(columns or [*filter(None, [offered])])
     # A few rows may hold only yes and no, or only numbers, where the pool has other labels too.
-    pool_has_labels = offered is not None and offered.kind == "text" and _is_repeated(own, offered)
+    pool_has_labels = offered is not None and offered.kind == "text" and is_repeated(own, offered)
     is_text = declared.levels[name] if name in declared.levels else pool_has_labels or _holds_labels(own)
     if (is_text or name in declared.text) and name not in declared.numbers:
         source = _category(name, columns, offered, declared)
@@ -274,7 +294,7 @@ def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared
     is_constant = values.size and not varies(values[:, None])[0]
     return replace(source, constant=float(values[0])) if is_constant else source
 
-# %% ../../nbs/8_inputs/807_design.ipynb #dfdb658e
+# %% ../../nbs/8_inputs/807_design.ipynb #d528eaa4
 def learn_inputs(
     names: Sequence[str], tables: Sequence[Table], pool: Table | None, declared: Declared
 ) -> tuple[list[Input], dict[str, str]]:
@@ -284,11 +304,10 @@ def learn_inputs(
         columns = [column for table in tables if (column := table.find(name))]
         if columns := columns or [*filter(None, [pool.find(name) if pool else None])]:
             own[name] = _joined(columns)
-    counters = [name for name, column in own.items() if _counts_rows(column)]
     inputs, reasons = [], {}
     for name, column in own.items():
         offered = pool.find(name) if pool else None
-        reason = _reason_against(column, counters == [name] and len(own) > 1)
+        reason = _reason_against(column)
         if (
             not column.is_number.any()
             and column.labels[1] == [""]
@@ -296,16 +315,18 @@ def learn_inputs(
         ):
             reasons[name] = "is empty"
         elif reason and not (
-            declared.is_input(name) or column.is_categorical or _is_repeated(column, offered)
+            declared.is_input(name) or column.is_categorical or is_repeated(column, offered)
         ):
             reasons[name] = reason
         else:
+            if len(own) > 1 and not declared.is_input(name):
+                _check_not_serial(column, offered)
             inputs.append(learn_input(name, tables, pool, declared))
     if all(source.constant is not None for source in inputs):
         others = "".join(f" {name!r} {reason}." for name, reason in reasons.items())
         raise ValueError(f"There is no column that varies and could predict the response.{others}")
     for name, reason in reasons.items():
-        if reason != "is empty" and not named_like_id(name):
+        if reason != "is empty" and not (named_like_id(name) or _is_counter(own[name])):
             insist = option("text" if reason == "labels the rows" else "numbers", name)
             warn(
                 f"{own[name].file}: column {name!r} {reason}, so it is not an input. To use it, give "

@@ -192,7 +192,7 @@ def logged(X: Floats, inputs: Sequence[Input]) -> Floats:
     pairs = zip(inputs, X.T)
     return np.column_stack([x if each.log_shift is None else np.log(x + each.log_shift) for each, x in pairs])
 
-# %% ../../nbs/8_inputs/806_inputs.ipynb #1c33ae50
+# %% ../../nbs/8_inputs/806_inputs.ipynb #c1c5eb6c
 @dataclass(frozen=True, eq=False)
 class Design:
     """The `measured` rows of some inputs, (n, d), with their results `y`, and any `candidates`."""
@@ -207,7 +207,8 @@ class Design:
         """For each column that varies, the values that set its scale."""
         own = logged(self.measured, self.inputs)
         wider = own if self.candidates is None else np.vstack([own, logged(self.candidates, self.inputs)])
-        like = {j: wider[:, j] for j in np.flatnonzero(varies(wider)).tolist()}
+        has_varied = 5 * np.ptp(own, axis=0) >= np.ptp(wider, axis=0)
+        like = {j: (own if has_varied[j] else wider)[:, j] for j in np.flatnonzero(varies(wider)).tolist()}
 
         def signature(j: int) -> list[tuple[float, float]]:
             """It depends on neither the column's units, the codes of its levels nor the order of the rows."""
