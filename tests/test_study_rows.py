@@ -6,7 +6,6 @@ Long training magnifies a processor's rounding, so these rows come from Gaussian
 from dataclasses import replace
 from fnmatch import fnmatch
 
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -130,8 +129,14 @@ def test_lab(rerun, lab):
     assert_shipped("lab_learning", tables["lab_learning"], ["rmse"], atol=1e-3)
 
 
-def test_selectors(regression):
-    """Each row needs bmdal_reg, which we do not require. So this only checks which tasks there are."""
-    tasks = pd.DataFrame({"seed": task.seed, **task.settings} for task in load_study("selectors").tasks())
-    shipped = load_results("selectors")[list(tasks)].drop_duplicates()
-    assert sorted(tasks.itertuples(index=False)) == sorted(shipped.itertuples(index=False))
+def test_network(rerun, regression):
+    """The rivals' rows need bmdal_reg, which we do not require."""
+    rows = rerun("network", "*-region", datasets=["sml"], methods=["variance"]).tables()["network"]
+    # Rounding changes the picks and the training. Random picks would be far further off than this.
+    assert_shipped("network", rows, ["n_labelled", "log_rmse"], atol=0.2)
+
+
+def test_linearised(rerun, regression):
+    folder = rerun("linearised", parts=["intervals"], datasets=["autompg"], sizes=[160])
+    rows = folder.tables()["linearised_intervals"]
+    assert_shipped("linearised_intervals", rows, ["coverage", "sd", "rmse"], atol=0.03)
