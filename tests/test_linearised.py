@@ -274,6 +274,39 @@ def test_intervals_hold_although_the_training_residuals_are_tiny(overfitted, hel
     assert np.mean(p.var + p.noise_var) < 4 * np.mean((y - p.mean) ** 2)
 
 
+def learnt(noise, steps):
+    """A network that was trained on the first 100 of some rows, and those rows."""
+    with seeded(0, gradients=True):
+        X = torch.randn(1100, 2)
+        y = (2 * X[:, 0]).sin() + X[:, 1] ** 2 / 2 + noise * torch.randn(len(X))
+        network = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 1))
+        optimiser = torch.optim.Adam(network.parameters(), lr=0.01, fused=True)
+        for _ in range(steps):
+            optimiser.zero_grad()
+            (network(X[:100])[:, 0] - y[:100]).square().mean().backward()
+            optimiser.step()
+    return network, X, y.numpy()
+
+
+def test_intervals_hold_for_a_network_that_has_learnt_its_noise():
+    network, X, y = learnt(noise=1, steps=1000)
+    low, high = adapt(network, X[100:], train=(X[:100], y[:100])).interval()
+    assert np.mean((low < y[100:]) & (y[100:] < high)) > 0.9
+
+
+def test_inputs_in_different_units_do_not_widen_the_error_bars():
+    network, X, y = learnt(noise=0.3, steps=300)
+    X, network[0].weight.data = X * (units := torch.tensor([0.1, 30])), network[0].weight.data / units
+    p = adapt(network, X[100:], train=(X[:100], y[:100]))
+    assert 0.8 < np.mean(p.var + p.noise_var) / np.mean((y[100:] - p.mean) ** 2) < 2.5
+
+
+def test_a_computed_tensor_may_be_kept_in_a_dict():
+    network = copy.deepcopy(NETWORK)
+    network.kept = {"last": network(POINTS)}
+    assert_allclose(adapt(network, POINTS, train=TRAIN).var, adapt(NETWORK, POINTS, train=TRAIN).var)
+
+
 def test_linearised_members_add_to_their_disagreement_and_score_well(overfitted):
     members, X, y, train, _ = overfitted
     draws, both = from_networks(members, X, noise_var=0.04), from_networks(members, X, train=train)

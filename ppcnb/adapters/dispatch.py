@@ -9,7 +9,6 @@ __all__ = ['MODULE_CACHES', 'ADDED_LOSS_TERMS', 'AnyModule', 'uncompiled', 'own_
 # %% ../../nbs/8_inputs/810_adapt.ipynb #79ce8b96
 import copy
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.predictive import Predictive
@@ -47,8 +46,9 @@ def private_copy(module: AnyModule) -> AnyModule:
         state = {name: value for name, value in vars(part).items() if name not in MODULE_CACHES}
         if (terms := ADDED_LOSS_TERMS) in state:
             state[terms] = dict.fromkeys(state[terms])
-        for value in chain(state.values(), part.buffers(recurse=False)):
-            for item in value if isinstance(value, tuple | list) else [value]:
+        for value in state.values():
+            items = list(value.values()) if isinstance(value, dict) else value  # the buffers are in a dict
+            for item in items if isinstance(items, tuple | list) else [items]:
                 if isinstance(item, torch.Tensor) and not item.is_leaf:
                     memo[id(item)] = item.detach().clone()
         vars(memo[id(part)]).update(copy.deepcopy(state, memo))

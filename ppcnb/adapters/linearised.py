@@ -154,9 +154,9 @@ def shaken(network: Averaged, n_rows: int, seed: int) -> Averaged:
     keep, generator = min(0.8, (n_rows / (n_rows + 400)) ** 0.5), torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for weights in (each for each in network.parameters() if each.requires_grad):
-            centred = weights - weights.mean()
-            shuffle = centred.flatten()[torch.randperm(weights.numel(), generator=generator)].view_as(weights)
-            weights.add_((keep - 1) * centred + (1 - keep**2) ** 0.5 * shuffle)
+            centred = weights - weights.mean(dim=0)
+            order = torch.rand(weights.shape, generator=generator).argsort(dim=0).to(weights.device)
+            weights.add_((keep - 1) * centred + (1 - keep**2) ** 0.5 * centred.gather(0, order))
     return network
 
 # %% ../../nbs/8_inputs/817_linearised.ipynb #0956dfb5
@@ -168,7 +168,10 @@ def training_errors(features: Tensor, fitted: Linearised, forgetful: Linearised,
     y, n = torch.from_numpy(fitted.y - fitted.y.mean()), len(features)
     own, other = Spectrum.of(features), Spectrum.of(torch.from_numpy(forgetful.features))
     low, high = (likely_ratio(RATIOS, each.log_evidence(y, RATIOS, n)) for each in (own, other))
-    residuals = MARGIN * (other.residuals(y, high) / (1 - other.leverages(high))).numpy()
+    misfit = np.linalg.norm(fitted.residuals)
+    as_close = [each for each in RATIOS.tolist() if other.residuals(y, each).norm() <= misfit]
+    matched = min(high, max(as_close, default=float(RATIOS[0])))
+    residuals = MARGIN * (other.residuals(y, matched) / (1 - other.leverages(matched))).numpy()
     if 2 * n_parameters < n:
         residuals = min(residuals, fitted.residuals / (1 - n_parameters / n), key=np.linalg.norm)
     leverages = own.leverages(ratio := (low * high) ** 0.5).numpy()

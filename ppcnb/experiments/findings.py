@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Load', 'LEADERS', 'campaigns', 'fronts', 'lab', 'forecasts', 'calibration', 'toy', 'xll', 'tal', 'budgets', 'batches',
-           'selectors', 'leaderboard', 'cheats', 'ranking', 'models']
+           'network_gains', 'network', 'linearised', 'leaderboard', 'cheats', 'ranking', 'models']
 
 # %% ../../nbs/5_experiments/519_findings.ipynb #6c9a5f82
 from collections.abc import Callable
@@ -128,7 +128,7 @@ def tal(load: Load = load_results) -> pd.Series:
     leads = estimates(leads_of("batchmig", curves))
     return pd.concat({"lead over": leads, "claims": estimates(pd.DataFrame(claims))})
 
-# %% ../../nbs/5_experiments/519_findings.ipynb #456677f9
+# %% ../../nbs/5_experiments/519_findings.ipynb #eed66a4b
 def budgets(load: Load = load_results) -> pd.Series:
     """How much each model's XLL rises with four times the training."""
     standard = _wide(among(load("xll"), PAPER_MODELS), "xll", "model")
@@ -141,10 +141,28 @@ def batches(load: Load = load_results) -> pd.Series:
     by_selector = gains.swaplevel(0, 1, axis=1)
     return estimates(by_selector["oracle-batchmig"] - by_selector["oracle-mig"])
 
+# %% ../../nbs/5_experiments/519_findings.ipynb #efb83773
+def network_gains(rows: pd.DataFrame) -> pd.DataFrame:
+    """The gains after the last round, with a row for each split and a column for each (setting, selector)."""
+    last = rows[rows["round"] == rows["round"].max()]
+    random = last.selector.str.startswith("random")
+    baseline = _wide(last[random], "log_rmse", "variant")
+    return _wide(last[~random], "log_rmse", ["variant", "selector"]).rsub(baseline, level="variant")
 
-def selectors(load: Load = load_results) -> pd.Series:
-    """How much lower each selector's log RMSE is than that of `bmdal_reg`'s LCMD."""
-    return estimates(leads_of("bmdal-lcmd", _wide(load("selectors"), "log_rmse")))
+
+def network(load: Load = load_results, part: str = "small") -> pd.Series:
+    """In each setting: each selector's gain, and the lead of our picks by variance over it."""
+    gains = network_gains(load("network").query("part == @part"))
+    leads = {setting: leads_of("variance", gains[setting]) for setting in gains.columns.unique("variant")}
+    return pd.concat({"gain": estimates(gains), "lead over": estimates(pd.concat(leads, axis=1))})
+
+# %% ../../nbs/5_experiments/519_findings.ipynb #c2e5e788
+def linearised(load: Load = load_results) -> pd.Series:
+    """A linearised network's coverage by the rows that set its error bars, and its lead in `free_gain`."""
+    coverage = _wide(load("linearised_intervals"), "coverage", "variant")
+    gains = _wide(load("linearised_scores"), "free_gain", "model")
+    parts = {"coverage": coverage, "free_gain": gains, "lead over": leads_of("linearised", gains)}
+    return pd.concat({name: estimates(part) for name, part in parts.items()})
 
 # %% ../../nbs/5_experiments/519_findings.ipynb #1d785767
 def leaderboard(load: Load = load_results, track: str = "random") -> pd.Series:
