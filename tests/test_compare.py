@@ -222,6 +222,9 @@ def test_the_figure_draws_the_tables_intervals(result):
     assert_allclose(ends.mean(axis=1), result.table.gap, atol=1e-12)
     assert_allclose(np.ptp(ends, axis=1), 2 * norm.ppf(0.975) * result.table.gap_se)
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == list(result.table.index)
+    (band,), best = figure.axes[0].patches, result.table.index[0]
+    assert_allclose(band.get_width(), 2 * norm.ppf(0.975) * result.gain_errors[best])
+    assert_allclose(band.get_x() + band.get_width() / 2, result.table.free_gain[best])
 
 
 def test_arguments_and_global_random_state_are_left_alone():

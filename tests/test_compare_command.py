@@ -34,7 +34,8 @@ def test_score_reproduces_what_compare_saved():
     assert_allclose(np.load("new/dir/observed.npy"), ppcnb.load_dataset("diabetes").split(1).test.y)
     assert Path("new/dir/comparison.png").read_bytes().startswith(b"\x89PNG")
     page = Path("new/dir/report.html").read_text(encoding="utf-8")
-    assert "has the highest free_gain" in page
+    assert "has the highest free_gain" in page and "<h2>1. Whose correlations are best?</h2>" in page
+    assert "<dt>gp</dt><dd>an exact Gaussian process</dd>" in page
     assert [link[:11] for link in re.findall(r'(?:src|href)="([^"]*)"', page)] == ["data:image/"] * 2
     over = cli("score new/dir/gp.npz --observed new/dir/observed.npy --out new/dir", status=2)
     assert "holds the results of ppcnb compare" in over.stderr
@@ -105,7 +106,7 @@ def test_a_fit_that_did_not_converge_is_marked_and_never_recommended(monkeypatch
     assert fitted.index("hmc (not converged)") < fitted.index("\nblind")
     assert "hmc did not converge" in caution and "hmc" not in answers
     assert pd.read_csv("out/table.csv").converged.tolist() == [False, True]
-    assert "<td>hmc (not converged)</td>" in Path("out/report.html").read_text(encoding="utf-8")
+    assert ">hmc (not converged)</td>" in Path("out/report.html").read_text(encoding="utf-8")
     scored = strict_json(cli("score out/hmc.npz out/blind.npz --observed out/observed.npy --json").stdout)
     assert [row["converged"] for row in scored] == [False, True]
 

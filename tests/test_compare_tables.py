@@ -160,3 +160,36 @@ def test_testing_the_same_few_rows_again_does_not_make_them_enough(made):
 def test_a_limit_is_not_scored_as_a_result(tables):
     with_column("measured.csv", y=["<-20", *tables.y[1:]])
     assert "'<-20'" in cli(COMPARE, status=2).stderr
+
+
+def test_two_responses_at_once_are_refused(tables):
+    tables.assign(cost=tables.y + tables.a).to_csv("measured.csv", index=False)
+    assert "one response at a time" in cli("compare measured.csv --y y,cost --id id", status=2).stderr
+
+
+def test_one_held_out_lot_is_said_to_be_too_few(made):
+    table = lots(3, 20).drop(columns="purity")
+    table.assign(y=table.heat / 20 + table.y / 100).to_csv("lots.csv", index=False)
+    text = said("compare lots.csv --y y --group lot --split last --models gp")
+    assert "The settings or groups that come last" in text and "too few groups or settings (1)" in text
+
+
+def test_counts_that_are_mostly_zero_are_not_taken_for_labels(made):
+    table = lots(10, 6)
+    table.assign(y=np.r_[np.zeros(48), np.ones(6), 2:8]).to_csv("lots.csv", index=False)
+    for seed in range(1, 5):
+        said(f"compare lots.csv --y y --ignore lot --models gp --seed {seed}")
+    table.assign(y=np.arange(60) % 2).to_csv("lots.csv", index=False)
+    refusal = cli("compare lots.csv --y y --ignore lot", status=2).stderr
+    assert "is binary" in refusal and "Fitting" not in refusal
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy"),
+    [("--repeats 1", "--folds 5"), ("--split shift", "--repeats 5"), ("--split last", "")],
+)
+def test_too_few_test_rows_come_with_a_remedy_that_works(made, option, remedy):
+    lots(10, 5)
+    line = f"compare lots.csv --y y --ignore lot --models gp {option}"
+    assert re.findall(r"of the rows, give (.*?)\.", said(line)) == [remedy] * bool(remedy)
+    assert ("too few to compare models" in said(f"{line} {remedy}")) == (not remedy)

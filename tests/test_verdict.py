@@ -52,22 +52,30 @@ def test_each_claim_is_true_of_the_model_that_it_names(seed, n_points, n_splits,
     first, second, third = result.verdict.splitlines()[-3:]
     table = result.table.drop(list(unconverged))
     multiple = stats.t.ppf(0.975, n_splits - 1) if n_splits > 1 else stats.norm.ppf(0.975)
-    assert not re.search(r"\b(It|it|Its|They)\b(?<!settle it)", result.verdict)
+    assert not re.search(r"\b(It|it|Its|They)\b", result.verdict)
     assert ("hmc" in first + second + third) <= (not unconverged)
 
     (best,) = named(r"(\w+) has the highest", first)
     leads = {name: result.difference(best, name) for name in table.index.drop(best)}
     behind = {name for name, (lead, error) in leads.items() if lead > multiple * error + 1e-9}
     assert all(lead > -1e-9 for lead, _ in leads.values())
-    assert named(rf"{best} is clearly ahead of (.*?)\.", first) == behind
-    assert named(rf"cannot tell {best} from (.*?)\.", first) == set(leads) - behind
+    assert named(r"and is clearly ahead of (.*?)\.", first) == behind
+    assert ("not clearly ahead of any other" in first) == (not behind)
+    assert named(rf"cannot tell {best} from (.*?)\.", first) == (set(leads) - behind if behind else set())
 
     helpful = table.index[table.free_gain > multiple * result.gain_errors[table.index] + 1e-9]
-    assert f"{best} gains {table.free_gain[best]:.3f} ± {multiple * result.gain_errors[best]:.3f}" in second
+    gain, margin = table.free_gain[best], multiple * result.gain_errors[best]
+    stated = re.search(rf"{best} gains (\S+) .*interval (\S+) to (\S+)\)", second).groups()
+    assert list(map(float, stated)) == pytest.approx([gain, gain - margin, gain + margin], abs=6e-4)
     assert bool(re.search(r"\? (Yes|A little)\.", second)) == (best in helpful)
     assert (f"{best} also clearly beats blind" in second) == (best in helpful and "blind" in behind)
     advised = named(r"use (\w+)", second)
-    assert bool(advised) == (best in helpful) and advised <= set(helpful) - behind
+    worthy = set(helpful) - behind - {"blind"} if best in helpful else set()
+    assert bool(advised) == bool(worthy) and advised <= worthy
+    assert ("not by its correlations" in second) == (not advised)
+    assert ("no model beats blind" in second) == (best in helpful and best == "blind")
+    if "better log_likelihood" in second:
+        assert table.log_likelihood[advised.pop()] > table.log_likelihood[best]
 
     (accurate,) = named(r"(\w+)'s typical error", third)
     assert table.rmse[accurate] == pytest.approx(table.rmse.min())
@@ -82,7 +90,18 @@ def test_each_claim_is_true_of_the_model_that_it_names(seed, n_points, n_splits,
         name: stats.ttest_rel(squares[name], squares[accurate], alternative="greater") for name in others
     }
     level = {name for name, test in chances.items() if not test.pvalue < 0.025}
-    assert named(r"The errors of (.*?) are not", third) == level
+    assert named(r"\. ([\w, ]+) may be as accurate", third) == level
+
+
+@pytest.mark.parametrize(("length", "advice"), [(0.95, "use gp, which is level with blind."), (0.1, None)])
+def test_the_control_is_never_recommended_for_its_correlations(length, advice):
+    x = np.random.default_rng(0).uniform(0, 40, 200)
+    y = random_curve(x, 1).sample(1, noisy=True)[0]
+    result = compare({"blind": random_curve(x, 1), "gp": random_curve(x, length)}, y)
+    result.table.loc["blind", "free_gain"] = result.table.free_gain.max() + 1e-6
+    table = result.table.sort_values("free_gain", ascending=False)
+    second = replace(result, table=table).verdict.splitlines()[1]
+    assert "no model beats blind" in second and second.endswith(advice or "not by its correlations.")
 
 
 @pytest.mark.parametrize("n_points", [6, 19])
@@ -101,7 +120,7 @@ def test_the_rows_that_are_asked_for_are_about_enough():
         p = curve(n_points)
         return [compare({"p": p}, y).verdict for y in p.sample(count, noisy=True)]
 
-    asked = [re.search(r"About ([\d,]+) test", verdict) for verdict in verdicts(25, 30)]
+    asked = [re.search(r"about ([\d,]+) would", verdict) for verdict in verdicts(25, 30)]
     counts = [int(found[1].replace(",", "")) for found in asked if found]
     assert len(counts) > 15
     assert np.mean(["Yes." in verdict for verdict in verdicts(int(np.median(counts)), 20)]) >= 0.7

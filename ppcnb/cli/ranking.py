@@ -29,6 +29,7 @@ from ..support.guard import Guard
 from ..support.showing import say
 
 if TYPE_CHECKING:
+    from ppcnb.metrics.comparison import Comparison
     from ppcnb.runner.comparing import Source, Splitting
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #0185b424
@@ -85,8 +86,8 @@ def _source(
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #10054e99
 _TEST_ROWS = {
-    "last": "The last rows are tested.",
-    "shift": "The test rows lie beyond the others, in a random direction.",
+    "last": "The {} that come last are tested.",
+    "shift": "The {} that lie furthest in a random direction are tested.",
 }
 
 
@@ -101,10 +102,24 @@ def _announce(source: "Source", budget: str) -> list[str]:
                 f"{split.n_rows - tested:,} rows share one setting or group, and are only trained on."
             )
         sizes = f"{tested:,} rows are each tested once, in {len(source.splits)} folds; the first has {sizes}"
-    notes += [*filter(None, [_TEST_ROWS.get(how.way)]), f"{sizes}; {seeds}; {budget} budget."]
+    if how.way in _TEST_ROWS:
+        are_single = source.units is None or len(set(source.units)) == len(source.units)
+        notes.append(_TEST_ROWS[how.way].format("rows" if are_single else "settings or groups"))
+    notes.append(f"{sizes}; {seeds}; {budget} budget.")
     for note in notes:
         say(note)
     return notes
+
+# %% ../../nbs/9_internals/916_compare_commands.ipynb #aaf3b49e
+def _advise_more_rows(source: "Source", result: "Comparison") -> None:
+    from ppcnb.metrics.verdict import needs_more_rows
+
+    how = source.splitting
+    if len(source.splits) > 1 or how.way == "last" or how.n_train:
+        return
+    if needs_more_rows(result.standings.without(result.unconverged)):
+        flag = "--repeats" if source.dataset or how.way == "shift" else "--folds"
+        say(f"To test more of the rows, give {flag} 5.")
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #2496a3e7
 split_options = together(
@@ -179,12 +194,14 @@ def compare(
     compared = fit_and_compare(source, names, make, scale)
     try:
         click.echo(ranking_text(compared.comparison, as_json))
+        _advise_more_rows(source, compared.comparison)
     finally:  # a closed pipe must not cost the files
         if folder:
             settings = {"data": data[0], "more_data": data[1:], "models": names, "budget": budget, **reading}
             settings |= {"seeds": list(source.splits), "folds": len(source.splits) if source.folded else None}
             settings |= {"split": split, "train": train, "scale": scale}
-            page = folder.save(compared, settings, notes + collected_warnings())
+            ours = [each.name for each in factories if each.is_ours]
+            page = folder.save(compared, settings, notes + collected_warnings(), ours)
             say(f"Saved in {out}. Open {page}.")
     click.get_current_context().exit(1 if compared.failures else 0)
 

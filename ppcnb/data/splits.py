@@ -17,7 +17,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from .datasets import Split, split_at
-from ..support.checks import Floats, Positions, as_count
+from ..support.checks import Floats, Positions, are_labels, as_count, check_not_labels
 
 # %% ../../nbs/0_foundations/005_splits.ipynb #15a85a31
 def varies(X: Floats) -> np.ndarray:
@@ -138,14 +138,17 @@ def _highest_units(heights: Floats, units: Positions, count: int) -> Positions:
 def _checked_split(X: Floats, y: Floats, units: Positions, parts: Sequence[Positions], seed: int) -> Split:
     train, _, test = parts
     if len(test) < 5 or len(train) < 2 or not np.ptp(X[train], axis=0).any():
+        held = f"{units.max() + 1} different settings or groups" if units.any() else "one setting or group"
         raise ValueError(
-            f"The {len(y)} rows hold only {units.max() + 1} different settings or groups, which are never "
-            "parted. This split needs more, to train on at least two settings and test on five rows."
+            f"The {len(y)} rows hold only {held}, and rows that share one are never parted. This split "
+            "needs more, to train on at least two settings and test on five rows."
         )
+    check_not_labels(y)
     for part, rows in (("training", train), ("test", test)):
-        if np.ptp(y[rows]) == 0:
+        if (is_constant := np.ptp(y[rows]) == 0) or (part == "test" and are_labels(y[rows])):
+            fault = "is constant" if is_constant else "has only two values"
             raise ValueError(
-                f"With seed {seed}, the response is constant in the {part} rows. "
+                f"With seed {seed}, the response {fault} in the {part} rows. "
                 "Try another seed, or more varied data."
             )
     return split_at(X, y, *map(np.sort, parts))

@@ -105,7 +105,7 @@ def _surprises(standings: Standings) -> list[str]:
     if len(uncertain := names[np.maximum.accumulate(behind) & ~behind]):
         notes.append(
             f"The lead of {names[0]} over {listed(uncertain)} is larger than over {names[behind][0]}, "
-            "but less certain: each gap has its own error."
+            "but less certain: each gap has its own standard error."
         )
     harmful = names[standings.gains < -standings.gain_margins.loc[names] - ROUNDING]
     if len(harmful) and standings.score == "free_gain":
@@ -124,11 +124,11 @@ def _domination(matrix: pd.DataFrame) -> list[str]:
 # %% ../../nbs/3_xll/309_compare.ipynb #c0f4aba2
 def _coverage(n_splits: int) -> str:
     if n_splits == 1:
-        return "The errors cover chance in the test responses, but not other splits or fits."
+        return "The intervals cover chance in the test responses, but not other splits or fits."
     return (
-        f"The errors cover chance in the test responses and between the {n_splits} splits, and a 95% "
-        f"interval is {margin_of(1, n_splits - 1):.2f} errors either side. The splits share rows, so the "
-        "errors understate how far a fresh data set would differ."
+        f"The intervals cover chance in the test responses and between the {n_splits} splits, and reach "
+        f"{margin_of(1, n_splits - 1):.2f} standard errors either side. The splits share rows, so the "
+        "intervals understate how far a fresh data set would differ."
     )
 
 
@@ -219,7 +219,9 @@ class Comparison:
         standings, best = self.standings, self.table.index[0]
         behind = [standings.is_ahead(best, name) for name in self.table.index]
         gaps = self.table.assign(reach=standings.margins.loc[:, best], behind=behind)
-        return plot_comparison(gaps.assign(label=self.marked_table.index), self.matrix, standings.score)
+        gaps["label"] = self.marked_table.index
+        gain = standings.gains.loc[best], standings.gain_margins.loc[best]
+        return plot_comparison(gaps, self.matrix, standings.score, gain)
 
     def to_latex(self) -> str:
         """The table as a LaTeX `tabular`, which needs the package booktabs. Names stay text."""

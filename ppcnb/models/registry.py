@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BUDGET_NAMES', 'BUDGETS', 'EPOCHS', 'LEAST_STEPS', 'MOST_STEPS', 'DRAWS_PER_STEP', 'SCORING_DRAWS', 'BY_BUDGET',
-           'MODEL_CLASSES', 'PAPER_MODELS', 'budget_settings', 'budget_steps', 'setting', 'make_model']
+           'MODEL_CLASSES', 'PAPER_MODELS', 'DESCRIPTIONS', 'budget_settings', 'budget_steps', 'setting', 'make_model']
 
 # %% ../../nbs/1_models/125_registry.ipynb #692d4d32
 import math
@@ -101,3 +101,21 @@ def make_model(name: str, budget: str = "standard", seed: int = 0, **settings: A
         if key not in known:
             raise ValueError(f"{name} has no setting {key!r}. Its settings are {', '.join(known)}.")
     return model_class(budget=budget, seed=seed, **settings)
+
+# %% ../../nbs/1_models/125_registry.ipynb #57c448e9
+DESCRIPTIONS = {
+    "committee": "a mixture of five of our models",
+    "hmc": "a Bayesian neural network, sampled by Hamiltonian Monte Carlo",
+    "ensemble": "many networks from different starts",
+    "fbnn": "a network that imitates a Gaussian process",
+    "gp": "an exact Gaussian process",
+    "bgp": "a Gaussian process that averages over its hyperparameters",
+    "blind": "a control: a Gaussian process that learns no kernel",
+    "nng": "a variational network, by noisy natural gradient",
+    "laplace": "one network, with a Gaussian about its weights",
+    "bbb": "a variational network, by Bayes by Backprop",
+    "dropout": "a network with units switched off at random",
+    "svgp": "a sparse Gaussian process, for long tables",
+    "nkn": "a Gaussian process whose kernel is a small network",
+    "nuts": "hmc's model, sampled by Pyro",
+}

@@ -46,6 +46,11 @@ class Finished(NamedTuple):
 def read_finished(tables: Tables, y: str, options: ColumnOptions, group: str | None = None) -> Finished:
     """Reads the runs that have a value of `y`. The column `group` is no input."""
     sheet = read(tables, y, replace(options, ignore=[*as_list(options.ignore), *as_list(group)]))
+    if len(sheet.y) > 1:
+        raise ValueError(
+            f"Models are compared on one response at a time. Name one with {option('y')}, and set any other "
+            f"aside with {option('ignore')}."
+        )
     runs, response = sheet.runs, sheet.responses[sheet.y[0]]
     require_results(" with ".join(table.file for table in runs.tables), sheet.y[0], response.values, MIN_ROWS)
     has_result = np.isfinite(response.values)
@@ -60,6 +65,8 @@ def read_finished(tables: Tables, y: str, options: ColumnOptions, group: str | N
         *sheet.notes,
         *(f"{name!r} is another result, so it is no input." for name in sheet.named("another result")),
     ]
+    if not has_result.all():
+        notes.append(f"Only the {has_result.sum():,} runs with a result are used, of {len(has_result):,}.")
     notes += [f"Rows with the same {name!r} stay on one side of every split." for name in groups]
     notes += [f"Every score is of the natural logarithm of {sheet.y[0]!r}."] * response.log
     values = np.log(response.values[has_result]) if response.log else response.values[has_result]

@@ -20,6 +20,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 # %% ../../nbs/9_internals/908_figures.ipynb #8be0f9c3
@@ -242,17 +243,24 @@ def plot_leaderboard(board: pd.DataFrame, reaches: pd.DataFrame) -> Figure:
     axes[0].set_ylim(len(board) - 0.5, -0.5)
     key = _board_key(set(board.kind), bool(gains))
     figure.legend(
-        handles=key, loc="outside lower center", ncols=1 + len(axes), frameon=False, fontsize="small"
+        handles=key, loc="outside lower center", ncols=2 * len(axes), frameon=False, fontsize="small"
     )
     return figure
 
 # %% ../../nbs/9_internals/908_figures.ipynb #32d8c30d
+_NONE: dict[str, Any] = {"color": "0.4", "linestyle": "--", "linewidth": 1}
+_BAND = "0.93"
+
+
 def _labels(names: pd.Index | pd.Series) -> list[str]:
     return [str(name).replace("$", r"\$") for name in names]  # two dollar signs would start a formula
 
 
-def _draw_gaps(ax: Axes, table: pd.DataFrame, score: str) -> None:
+def _draw_gaps(ax: Axes, table: pd.DataFrame, score: str, gain: float, margin: float) -> None:
     ax.axvline(0, color="0.6", linewidth=0.8)
+    ax.axvline(gain, **_NONE)
+    ax.axvspan(gain - margin, gain + margin, color=_BAND, linewidth=0, zorder=0)
+    ax.use_sticky_edges = False
     for place, (name, row) in enumerate(table.iterrows()):
         shade = colour(name)
         face = shade if row["behind"] else "white"
@@ -266,9 +274,7 @@ def _draw_gaps(ax: Axes, table: pd.DataFrame, score: str) -> None:
             capsize=3,
         )
     ax.set_yticks(range(len(table)), _labels(table["label"]))
-    ax.set(
-        xlabel=f"{score} behind the best (nats per point)", title="Gap and 95% interval (hollow: may be 0)"
-    )
+    ax.set(xlabel=f"gap in {score} (nats per point); left is better", title="How far behind the best?")
     ax.locator_params(axis="x", nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
 
@@ -284,17 +290,33 @@ def _draw_references(ax: Axes, matrix: pd.DataFrame) -> None:
         )
     ax.set_xticks(range(len(matrix)), _labels(matrix.index), rotation=30, ha="right")
     ax.tick_params(axis="y", left=False)
-    ax.set(xlabel="reference", title="Gap in the paper's XLL")
+    ax.set(xlabel="reference (darker: a better rank)", title="Gap in XLL, by reference")
 
 # %% ../../nbs/9_internals/908_figures.ipynb #1fec5f8e
-def plot_comparison(gaps: pd.DataFrame, matrix: pd.DataFrame, score: str) -> Figure:
-    """Each model's `label`, `gap`, its interval's `reach`, whether it is `behind`, and gaps by reference."""
+def _gaps_key(figure: Figure) -> None:
+    dot: dict[str, Any] = {"color": "0.3", "marker": "o"}
+    key: dict[str, Any] = {
+        "clearly behind (95% interval)": Line2D([], [], **dot),
+        "not clearly behind": Line2D([], [], markerfacecolor="white", **dot),
+        "having no correlations": (Patch(color=_BAND), Line2D([], [], **_NONE)),
+    }
+    figure.legend(key.values(), key, loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+
+
+def plot_comparison(
+    gaps: pd.DataFrame, matrix: pd.DataFrame, score: str, gain: tuple[float, float]
+) -> Figure:
+    """Each model's `label`, `gap`, its interval's `reach`, whether it is `behind`, and gaps by reference.
+
+    `gain` is the best model's over no correlations, with its margin.
+    """
     n_references, n_models = matrix.shape
-    widths = [4.0, max(2.4, 0.55 * n_references)]
-    figure = NotebookFigure(figsize=(sum(widths) + 1, 1.5 + 0.35 * n_models), layout="constrained")
+    widths = [4.0, max(2.6, 0.55 * n_references)]
+    figure = NotebookFigure(figsize=(sum(widths) + 1, 1.8 + 0.35 * n_models), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=widths)
-    _draw_gaps(left, gaps, score)
+    _draw_gaps(left, gaps, score, *gain)
     _draw_references(right, matrix[gaps.index])
+    _gaps_key(figure)
     return figure
 
 # %% ../../nbs/9_internals/908_figures.ipynb #55378bdb
@@ -317,6 +339,9 @@ def plot_decomposition(table: pd.DataFrame, faults: Collection[str], ax: Axes | 
     return figure
 
 # %% ../../nbs/9_internals/908_figures.ipynb #3d63977c
+_EQUAL: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1}
+
+
 def plot_reliability(table: pd.DataFrame, verdict: str, ax: Axes | None = None) -> Figure:
     """Each bin's observed correlation against its predicted one, with the band for a right model."""
     figure, ax = canvas(ax, (4, 3.4))
@@ -325,7 +350,7 @@ def plot_reliability(table: pd.DataFrame, verdict: str, ax: Axes | None = None) 
         table.predicted, table.lower, table.upper, color="0.85", linewidth=6, label="if the model is right"
     )
     ax.axhline(0, color="0.7", linewidth=0.8)
-    ax.axline((0, 0), slope=1, color="0.3", linestyle=":", linewidth=1)
+    ax.axline((0, 0), slope=1, **_EQUAL)
     ax.scatter(table.predicted, table.observed, s=18, c=np.where(outside, _FAULT, "black"), zorder=3)
     ax.set(xlabel="predicted correlation", ylabel="observed correlation")
     ax.set_title(verdict, parse_math=False)
@@ -334,10 +359,23 @@ def plot_reliability(table: pd.DataFrame, verdict: str, ax: Axes | None = None) 
 
 
 def plot_reliabilities(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    """A diagram under each title, all on the same axes."""
-    figure = NotebookFigure(figsize=(0.6 + 3.8 * len(tables), 3.6), layout="constrained")
+    """A diagram under each title, all on the same axes, with one key."""
+    figure = NotebookFigure(figsize=(0.6 + 4.3 * len(tables), 4), layout="constrained")
     axes = figure.subplots(1, len(tables), sharex=True, sharey=True, squeeze=False)[0]
     for ax, (title, table) in zip(axes, tables.items()):
         plot_reliability(table, title, ax)
+        ax.get_legend().remove()
+        ax.set(xlabel="correlation that the model predicted", ylabel="correlation seen in its errors")
         ax.label_outer()
+    dot: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": ""}
+    key = {
+        "seen = predicted": Line2D([], [], **_EQUAL),
+        "range of chance, if the model is right": Line2D([], [], color="0.85", linewidth=6),
+        "within that range": Line2D([], [], color="black", **dot),
+        "outside it": Line2D([], [], color=_FAULT, **dot),
+    }
+    columns = 2 * len(tables)
+    figure.legend(
+        key.values(), key, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+    )
     return figure

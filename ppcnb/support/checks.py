@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'MOST_DENSE', 'SPELLING', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs',
-           'labelled', 'as_nonnegative', 'as_positions', 'as_list', 'as_flag', 'as_count', 'as_positive', 'as_choice',
-           'option', 'PPCWarning', 'warn', 'noting_warnings', 'unsupported', 'not_linear', 'several_outputs',
-           'noise_unknown', 'probe_rows', 'require_agreement']
+           'labelled', 'as_nonnegative', 'as_positions', 'are_labels', 'check_not_labels', 'as_list', 'as_flag',
+           'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning', 'warn', 'noting_warnings', 'unsupported',
+           'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows', 'require_agreement']
 
 # %% ../../nbs/9_internals/901_checks.ipynb #c4b3b8a8
 import math
@@ -115,6 +115,20 @@ def as_positions(rows: AnyArray, name: str, length: int) -> Positions:
     if outside.size:
         raise ValueError(f"{name} holds position {outside[0]}, out of range for {length} points.")
     return np.where(array < 0, array + length, array)
+
+# %% ../../nbs/9_internals/901_checks.ipynb #a1bfc245
+def are_labels(y: Floats) -> bool:
+    values = np.unique(y).tolist()
+    return len(values) == 2 and len(y) >= (3 if values == [0, 1] else 30)
+
+
+def check_not_labels(y: Floats) -> None:
+    """Refuses a response that holds the labels of two classes."""
+    if are_labels(y):
+        raise ValueError(
+            f"y is binary: every value is {y.min():g} or {y.max():g}, as with class labels. "
+            "These scores are for regression, so give a measured amount as the response."
+        )
 
 # %% ../../nbs/9_internals/901_checks.ipynb #7ac9dbe9
 def as_list(values: Any) -> list[Any]:

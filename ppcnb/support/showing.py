@@ -105,6 +105,7 @@ class Section:
     caption: str = ""
     notes: Sequence[str] = ()
     terms: Mapping[str, str] = field(default_factory=dict)
+    text: str = ""
 
 
 def shown(value: Any) -> str:
@@ -186,6 +187,7 @@ _TEMPLATE = """<!DOCTYPE html>
 <h1>{{ title }}</h1>
 {% for s in sections %}
 {% if s.heading %}<h2>{{ s.heading }}</h2>{% endif %}
+{% if s.text %}<p>{{ s.text }}</p>{% endif %}
 {% if s.verdict %}<p class="verdict">{{ s.verdict }}</p>{% endif %}
 {% if s.rows %}<div class="scroll" tabindex="0"><table id="t{{ loop.index }}">
 <thead><tr>{% for name in s.rows[0] %}<th scope="col">{{ name }}</th>{% endfor %}</tr></thead>
