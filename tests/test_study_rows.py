@@ -94,6 +94,11 @@ def test_batches(rerun, uci):
     assert_shipped("batches", rows, ["expected"], atol=0, rtol=0.05)
 
 
+def test_picks(rerun, uci):
+    folder = rerun("picks", parts=["picks"], datasets=["yacht"], methods=["blind"])
+    assert len(folder.tables()["picks"]) == 6
+
+
 def test_ranking(rerun):
     folder = rerun("ranking", "fit-*-gp", "score-*", stand_in=True, parts=["synthetic"], dims=[3], draws=[1])
     rows = folder.tables()["ranking_synthetic"]
