@@ -191,8 +191,9 @@ def verdict_lines(standings: Standings, points: PointErrors, unconverged: Collec
     """A paragraph for each answer, after any caution."""
     if standings.n_rows < FEWEST_ROWS:
         return [
-            f"{standings.n_rows} test rows are too few to compare models, so none is recommended. Single "
-            f"predictions need {FEWEST_ROWS} at the least, and correlations about {rows_needed(standings):,}."
+            f"{standings.n_rows} test rows are too few to compare models, so none is recommended. Comparing "
+            f"single predictions takes at least {FEWEST_ROWS}, and comparing correlations takes about "
+            f"{rows_needed(standings):,}."
         ]
     caution = []
     if unconverged:

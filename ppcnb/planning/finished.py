@@ -66,7 +66,7 @@ def read_finished(tables: Tables, y: str, options: ColumnOptions, group: str | N
         *(f"{name!r} is another result, so it is no input." for name in sheet.named("another result")),
     ]
     if not has_result.all():
-        notes.append(f"Only the {has_result.sum():,} runs with a result are used, of {len(has_result):,}.")
+        notes.append(f"Only the {has_result.sum():,} runs with a result are used.")
     notes += [f"Rows with the same {name!r} stay on one side of every split." for name in groups]
     notes += [f"Every score is of the natural logarithm of {sheet.y[0]!r}."] * response.log
     values = np.log(response.values[has_result]) if response.log else response.values[has_result]

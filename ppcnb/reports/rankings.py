@@ -96,9 +96,10 @@ def correlations_section(result: Comparison, predictions: Mapping[str, Predictiv
                 predictions[name][rows], y[rows], predictions[other][rows], 5, bins=5, n_simulations=400
             )
             pairs = found.table["pairs"]  # a group of very few says nothing
-            panels[f"{name} ({place} score)"] = found.table[pairs >= pairs.max() / 20]
+            title = f"{name} ({place} score)" if len(ranked) > 1 else str(name)
+            panels[title] = found.table[pairs >= pairs.max() / 20]
     caption = (
-        f"Each dot stands for many pairs of related rows, among {len(y[rows]):,} test rows. The dots of a "
+        f"Each dot is a group of pairs of related rows, among {len(y[rows]):,} test rows. The dots of a "
         "good model rise along the dotted line. A dot above its grey bar means that those errors moved "
         "together more than the model predicted, and a dot below means less."
     )

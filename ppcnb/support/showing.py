@@ -166,6 +166,7 @@ figure { margin: 1.5rem 0; } figure .scroll { margin: 0; } img { max-width: 100%
 @media (max-width: 767px) { img { max-width: none; zoom: .78; } th, td { padding: .3rem; font-size: .8rem; } }
 dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: .2rem 1rem; font-size: .9rem; }
 dt { font-weight: 600; } dd { margin: 0; min-width: 0; }
+@media (max-width: 767px) { dl { display: block; } dd { margin: 0 0 .4rem 1rem; } }
 figcaption, footer { color: #555; font-size: .9rem; } footer { margin-top: 2.5rem; }
 """
 
