@@ -2,7 +2,7 @@
 project:
   type: website
   output-dir: _site
-  resources: [fonts, site.js, downloads]
+  resources: [fonts, site.js, search, downloads]
 
 execute:
   enabled: false

@@ -1,7 +1,7 @@
 // What the pages need beyond Quarto: a search box, row labels that stay in view, and a way in by keyboard.
 
 function addSearch() {
-  const bundle = new URL("pagefind/", document.currentScript.src).pathname;
+  const bundle = new URL("search/", document.currentScript.src).pathname;
   document.body.insertAdjacentHTML("afterbegin", `<pagefind-config bundle-path="${bundle}"></pagefind-config>`);
   const trigger = (extra) => `<pagefind-modal-trigger hide-shortcut ${extra}></pagefind-modal-trigger>`;
   document.querySelector(".sidebar-header").insertAdjacentHTML("afterend", trigger(""));

@@ -18,6 +18,7 @@ WORK, SITE = ROOT / "_proc", ROOT / "_docs"
 NOT_PROSE = "pre, details, .cell-output, annotation, math[display=block], .offer, .code-with-filename, nav"
 # The chapters for maintainers come last in a search, and the guides first.
 SEARCH_WEIGHTS = {"6_guides": 1.5, "7_planner": 0.5, "8_inputs": 0.5, "9_internals": 0.5}
+HEADING_WEIGHTS = {"h1": 6, "h2": 3}
 SCRIPTS = """<link rel="stylesheet" href="{root}pagefind/pagefind-component-ui.css">
 <script src="{root}pagefind/pagefind-component-ui.js" defer></script>
 <script src="{root}site.js" defer></script>
@@ -45,6 +46,8 @@ def searchable(html: str, page: Path) -> str:
     """The page with our scripts, and its body marked for the index. `page` is its path within the site."""
     weight = SEARCH_WEIGHTS.get(page.parts[0], 1)
     html = html.replace("<main ", f'<main data-pagefind-body data-pagefind-weight="{weight}" ', 1)
+    for tag, extra in HEADING_WEIGHTS.items():  # the body's weight would replace Pagefind's own for these
+        html = html.replace(f"<{tag} ", f'<{tag} data-pagefind-weight="{weight * extra}" ')
     return html.replace("</head>", SCRIPTS.format(root="../" * (len(page.parts) - 1)) + "</head>", 1)
 
 

@@ -75,7 +75,7 @@ def completed(notebook: NotebookNode) -> NotebookNode:
                 "\n".join(methods_of(thing))
                 if isinstance(thing, type) and parameters_of(thing) or heading[1] == "Model"
                 else "",
-                f"It is derived in {home_of(thing)}.",
+                f"[`{module.__name__}.{heading[1]}`]{{data-pagefind-weight=10}} is derived in {home_of(thing)}.",
             ]
             cell.source = "\n\n".join(filter(None, parts))
     return notebook

@@ -1,0 +1,40 @@
+// Stands between the search box and Pagefind, which wants every word of a question, and which
+// shortens an unknown word until something matches.
+import { createInstance as createIndex } from "../pagefind/pagefind.js";
+
+const FILLERS = new Set("a an and are can do does for how i in is it my of should the to what".split(" "));
+const SHARED_LETTERS = 5;
+
+const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+
+function keywords(query) {
+  const words = query.replace(/['’]s\b/g, "").split(/\s+/).filter(letters);
+  const telling = words.filter((word) => !FILLERS.has(letters(word)));
+  return telling.length ? telling : words;
+}
+
+// Whether the book has this word, or one that starts as it does.
+async function isKnown(index, word) {
+  if ((await index.search(`"${word}"`)).results.length) return true;
+  const [best] = (await index.search(word)).results;
+  if (!best) return false;
+  const { content, locations } = await best.data();
+  const text = content.split(/\s+/);
+  return locations.some((at) => letters(text[at] ?? "").includes(letters(word).slice(0, SHARED_LETTERS)));
+}
+
+export function createInstance(options) {
+  const index = createIndex({
+    ...options,
+    basePath: new URL("../pagefind/", import.meta.url).pathname,
+    baseUrl: new URL("..", import.meta.url).pathname,
+    ranking: { pageLength: 0.3 },
+  });
+  async function search(query, settings) {
+    if (query.trim().startsWith('"')) return index.search(query, settings);
+    const words = keywords(query);
+    const known = await Promise.all(words.map((word) => isKnown(index, word)));
+    return known.every(Boolean) ? index.search(words.join(" "), settings) : { results: [] };
+  }
+  return { search, filters: () => index.filters() };
+}
