@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # Quarto from the PATH, or else from conda-forge.
+QUARTO := quarto
 ifeq ($(shell command -v quarto),)
 QUARTO_ENV := .quarto-env
 QUARTO := micromamba run --prefix $(CURDIR)/.quarto-env quarto
@@ -35,8 +36,9 @@ refresh: export
 	$(BIN)/python tools/notebooks.py $(NB)
 	$(BIN)/python tools/readme.py
 
+# Renders the site. After that, NB="nbs/a.ipynb nbs/b.ipynb" renders only those pages again.
 docs: .venv/.dev $(QUARTO_ENV)
-	$(BIN)/python tools/book.py $(QUARTO)
+	$(BIN)/python tools/book.py --quarto '$(QUARTO)' $(NB)
 
 test-site: docs
 	$(BIN)/pytest tests/release/check_site.py tests/release/check_phones.py tests/release/check_guides.py

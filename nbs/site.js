@@ -1,4 +1,6 @@
-// What the pages need beyond Quarto: a search box, row labels that stay in view, and a way in by keyboard.
+// What the pages need beyond Quarto: a search box, tables that suit a phone, and a way in by keyboard.
+
+const TALL_CELL = 180; // pixels, or about eight lines
 
 function addSearch() {
   const bundle = new URL("search/", document.currentScript.src).pathname;
@@ -14,18 +16,36 @@ function pinRowLabels(table) {
   const firstRow = table.tBodies[0].rows[0];
   const count = Math.max(1, firstRow.querySelectorAll("th").length);
   const widths = [...firstRow.cells].slice(0, count).map((cell) => cell.getBoundingClientRect().width);
-  // Labels that took over half of the box would hide the rest, so those scroll away with it.
-  const pinned = widths.reduce((sum, width) => sum + width, 0) <= table.clientWidth / 2;
+  const span = (from, to) => widths.slice(from, to).reduce((sum, width) => sum + width, 0);
+  // Labels that took over half of the box would hide the rest, so the outer ones then scroll away.
+  let first = 0;
+  while (first < count && span(first, count) > table.clientWidth / 2) first++;
   for (const row of table.rows) {
     const own = row.parentElement === table.tHead ? count : Math.max(1, row.querySelectorAll("th").length);
     const spanned = count - own; // labels that reach down from a row above
     if (spanned && !row.querySelector("th")) continue;
     [...row.cells].slice(0, own).forEach((cell, k) => {
       cell.classList.add("row-label");
-      cell.classList.toggle("pinned", pinned);
-      cell.style.left = `${widths.slice(0, spanned + k).reduce((sum, width) => sum + width, 0)}px`;
+      cell.classList.toggle("pinned", spanned + k >= first);
+      cell.style.left = `${span(first, spanned + k)}px`;
     });
   }
+}
+
+// Sentences are hard to read in a narrow column, or by swiping. There each row becomes a paragraph.
+function stackIfCramped(table) {
+  const headings = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => cell.textContent.trim());
+  const cells = [...table.querySelectorAll("td")];
+  if (table.matches(".dataframe, :has(th math)")) return;
+  if (!cells.some((cell) => cell.textContent.split(" ").length > 5)) return;
+  for (const cell of cells) cell.dataset.heading = headings[cell.cellIndex] ?? "";
+  const fit = () => {
+    table.classList.remove("stacked");
+    const cramped = table.scrollWidth > table.clientWidth + 1 || cells.some((cell) => cell.offsetHeight > TALL_CELL);
+    table.classList.toggle("stacked", innerWidth < 768 && cramped);
+  };
+  addEventListener("resize", fit);
+  document.fonts.ready.then(fit);
 }
 
 // Quarto's chapter headings are links with no address, which a keyboard cannot reach.
@@ -64,6 +84,7 @@ openChaptersByKeyboard();
 scrollMathsInLists();
 markOverflowing();
 for (const table of document.querySelectorAll("main table:has(tbody tr)")) {
+  stackIfCramped(table);
   const resized = new ResizeObserver(() => pinRowLabels(table));
   resized.observe(table);
   resized.observe(table.tBodies[0]);

@@ -14,6 +14,8 @@ from pathlib import Path
 import nbformat
 import pytest
 from notebooks import ROOT, all_notebooks
+from pages import released_addresses
+from reading import orders
 from readme import readme_files
 from reference import completed, parameters_of
 
@@ -94,6 +96,10 @@ def test_each_notebook_has_a_number_of_its_own_chapter():
     pages = [path for path in all_notebooks() if path.stem != "index"]
     assert all(re.match(rf"{path.parent.name[0]}\d\d_", path.stem) for path in pages)
     assert len({path.stem[:3] for path in pages}) == len(pages)
+
+
+def test_the_site_names_only_pages_that_exist():
+    assert {*released_addresses().values(), *orders()[0]} <= set(all_notebooks())
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)

@@ -32,8 +32,15 @@ def name_of(path: Path) -> str:
 
 def notebook_named(name: str) -> Path:
     """The notebook with a name such as `tour`, or `1_models/evidence` where two chapters have one."""
-    (found,) = (p for p in all_notebooks() if name in (name_of(p), f"{p.parent.name}/{name_of(p)}"))
-    return found
+    found = [p for p in all_notebooks() if name in (name_of(p), f"{p.parent.name}/{name_of(p)}")]
+    if len(found) != 1:
+        raise ValueError(f"{name!r} must name one notebook, but it names {[path.name for path in found]}")
+    return found[0]
+
+
+def address_of(path: Path) -> str:
+    """The address of a notebook's page within the site."""
+    return path.relative_to(ROOT / "nbs").with_suffix(".html").as_posix()
 
 
 def offered(notebook: NotebookNode) -> set[str]:

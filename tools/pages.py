@@ -3,13 +3,14 @@
 import ast
 import json
 import re
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
 import nbformat
 import yaml
 from nbformat import NotebookNode, v4
-from notebooks import ROOT
+from notebooks import ROOT, address_of, notebook_named
 from readme import repository, with_install_line
 from reference import completed
 from transcripts import as_html
@@ -17,11 +18,19 @@ from transcripts import as_html
 NOT_REQUIRED = ("botorch", "scoringrules")  # a few pages check against them
 
 
+@cache
+def released_addresses() -> dict[str, Path]:
+    """Each address that a release has had, and the notebook that now stands for it."""
+    earlier = yaml.safe_load((ROOT / "nbs" / "_aliases.yml").read_text())
+    pages = {name: notebook_named(name) for name in earlier}
+    return {f"{address}.html": pages[name] for name in earlier for address in earlier[name]}
+
+
 def aliases(path: Path) -> list[str]:
     """The earlier addresses of a notebook's page."""
-    earlier = yaml.safe_load((ROOT / "nbs" / "_aliases.yml").read_text())
-    page = path.relative_to(ROOT / "nbs").with_suffix("").as_posix()
-    return [f"/{address}.html" for address in earlier.get(page, [])]
+    return [
+        f"/{old}" for old, page in released_addresses().items() if page == path and old != address_of(path)
+    ]
 
 
 def as_raw_block(html: str) -> str:
@@ -94,6 +103,8 @@ def as_page(path: Path) -> NotebookNode:
     title["aliases"] = aliases(path)
     cells = [v4.new_raw_cell(f"---\n{json.dumps(title, ensure_ascii=False)}\n---")]
     notebook.cells[0].source = offer(path, notebook) + notebook.cells[0].source[opening.end() :]
+    # The reader of a study's results wants its tables, and not the code that lays them out.
+    is_results_page = path.parent.name == "5_experiments" and "#| export" not in path.read_text("utf-8")
     for place, cell in enumerate(notebook.cells):
         if cell.cell_type == "markdown":
             cell.source = with_install_line(cell.source)
@@ -107,6 +118,8 @@ def as_page(path: Path) -> NotebookNode:
             if only_imports(cell.source):
                 summary = "Imports of the module" if "#| export" in cell.source else "Imports"
                 cell.source = f"#| code-fold: true\n#| code-summary: {summary}\n{cell.source}"
+            elif is_results_page and "#| code-fold" not in cell.source:
+                cell.source = f"#| code-fold: true\n{cell.source}"
             cell.source = re.sub(r"^#\| export$", "#| classes: exported", cell.source, flags=re.MULTILINE)
             if "fig-alt" not in cell.source and any("image/png" in o.get("data", {}) for o in cell.outputs):
                 cell.source = f'#| fig-alt: "{alt_text(opening[1], notebook.cells, place)}"\n{cell.source}'

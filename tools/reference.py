@@ -1,4 +1,4 @@
-"""Completes the reference pages from the code: calls, docstrings, and where each name is derived."""
+"""Completes the reference pages from the code: calls, docstrings, and where each name is defined."""
 
 import inspect
 import re
@@ -9,6 +9,8 @@ from nbformat import NotebookNode
 from notebooks import ROOT
 
 from ppcnb.models.regressor import Regressor
+
+SHARED_BY_MODELS = (Regressor.fit, Regressor.predict, Regressor.with_settings)  # their page says these once
 
 
 def home_of(thing: object) -> str:
@@ -49,7 +51,7 @@ def call_text(name: str, thing: object) -> str:
 def methods_of(thing: type) -> list[str]:
     lines = []
     for key, member in inspect.getmembers(thing, lambda m: inspect.isroutine(m) or hasattr(m, "__get__")):
-        if not key.startswith("_") and member.__doc__ and member not in (Regressor.fit, Regressor.predict):
+        if not key.startswith("_") and member.__doc__ and member not in SHARED_BY_MODELS:
             call = " ".join(call_text(key, member).split()) if callable(member) else key
             lines.append(f"- `{call}`: " + " ".join(inspect.getdoc(member).split()))
     return lines
@@ -67,6 +69,7 @@ def completed(notebook: NotebookNode) -> NotebookNode:
             text = [inspect.getdoc(thing), own.strip()]
             above = [f"`{p.name}`" for p in parameters_of(thing)]
             above = [name for name in above if name in shared and name not in "".join(text)]
+            full_name = f"[`{module.__name__}.{heading[1]}`]{{data-pagefind-weight=10}}"  # for the search
             parts = [
                 heading[0],
                 f"```python\n{call_text(heading[1], thing)}\n```",
@@ -75,7 +78,7 @@ def completed(notebook: NotebookNode) -> NotebookNode:
                 "\n".join(methods_of(thing))
                 if isinstance(thing, type) and parameters_of(thing) or heading[1] == "Model"
                 else "",
-                f"[`{module.__name__}.{heading[1]}`]{{data-pagefind-weight=10}} is derived in {home_of(thing)}.",
+                f"{full_name} is defined in {home_of(thing)}.",
             ]
             cell.source = "\n\n".join(filter(None, parts))
     return notebook

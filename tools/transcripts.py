@@ -9,7 +9,7 @@ WIDTH = 100  # at which ppcnb wraps what it prints
 
 def is_tabular(line: str) -> bool:
     """Whether the line is laid out with spaces, or is a row of CSV."""
-    return bool(re.search(r"^ |\S  +\S|^[^ ]*,[^ ,]*,\S|(,\S[^,]*){3}", line))
+    return bool(re.search(r"^ |\S  +(\S|$)|^[^ ]*,[^ ,]*,\S|(,\S[^,]*){3}", line))
 
 
 def unwrapped(lines: list[str]) -> str:

@@ -28,7 +28,7 @@ export function createInstance(options) {
     ...options,
     basePath: new URL("../pagefind/", import.meta.url).pathname,
     baseUrl: new URL("..", import.meta.url).pathname,
-    ranking: { pageLength: 0.3 },
+    ranking: { pageLength: 0.3, metaWeights: { title: 5, name: 5, description: 3 } },
   });
   async function search(query, settings) {
     if (query.trim().startsWith('"')) return index.search(query, settings);

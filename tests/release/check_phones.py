@@ -5,22 +5,23 @@ import shutil
 import subprocess
 
 import pytest
-from notebooks import ROOT
+from notebooks import ROOT, address_of, notebook_named
 
 PHONE = 390
 
-# Swipes every table to its end. Then each label must be where it was, and leave room for the numbers.
+# Swipes every table to its end. Then each row's own label must be in view, and leave room for the numbers.
 LOST_LABELS = """async (document) => {
+    await document.fonts.ready;
     await new Promise(requestAnimationFrame);
     await new Promise(requestAnimationFrame);
     const wide = [...document.querySelectorAll('main table')].filter(t => t.scrollWidth > t.clientWidth + 1);
     const lost = wide.flatMap(table => {
-        const labels = [...table.querySelectorAll('tbody th, tbody tr:not(:has(th)) > td:first-child')];
-        const before = labels.map(label => label.getBoundingClientRect().left);
+        const labels = table.querySelectorAll('tbody th:last-of-type, tbody tr:not(:has(th)) > :first-child');
         table.scrollLeft = table.scrollWidth;
-        return labels.filter((label, k) => {
+        const frame = table.getBoundingClientRect();
+        return [...labels].filter(label => {
             const box = label.getBoundingClientRect();
-            return Math.abs(box.left - before[k]) > 1 || box.right > table.getBoundingClientRect().right - 60;
+            return box.left < frame.left - 1 || box.right > frame.right - frame.width / 3;
         });
     });
     return {swiped: wide.length, lost: lost.map(label => label.innerText)};
@@ -31,7 +32,9 @@ def lost_labels(page):
     return page.evaluate(f"({LOST_LABELS})(document)")
 
 
-@pytest.mark.parametrize("name", ["standard_errors", "toy_results", "xll_results", "tal_results", "index"])
+@pytest.mark.parametrize(
+    "name", ["predictive", "standard_errors", "toy_results", "xll_results", "tal_results", "leaderboard"]
+)
 def test_swiped_tables_keep_their_row_labels(opened, name):
     assert lost_labels(opened(name, PHONE))["lost"] == []
 
@@ -40,6 +43,24 @@ def test_lost_labels_are_noticed(opened):
     page = opened("xll_results", PHONE)
     page.add_style_tag(content="main table .row-label { position: static; }")
     assert lost_labels(page)["lost"]
+
+
+@pytest.mark.parametrize("name", ["index", "claims", "which_model"])
+def test_tables_of_sentences_need_no_swiping(opened, name):
+    page = opened(name, PHONE)
+    assert page.locator("main table").count() and lost_labels(page)["swiped"] == 0
+
+
+def test_no_title_in_the_sidebar_is_cut(opened):
+    page = opened("index", PHONE)
+    page.locator("button.quarto-btn-toggle").click()
+    page.locator("#quarto-sidebar.show").wait_for()
+    page.add_style_tag(content="#quarto-sidebar .collapse { display: block !important; }")
+    edges = page.locator("#quarto-sidebar .menu-text").evaluate_all(
+        "titles => titles.map(title => title.getBoundingClientRect().right)"
+    )
+    sidebar = page.locator("#quarto-sidebar").bounding_box()
+    assert len(edges) > 100 and min(edges) > 0 and max(edges) <= sidebar["x"] + sidebar["width"] <= PHONE
 
 
 @pytest.mark.parametrize("name", ["index", "campaign", "command_line"])
@@ -76,12 +97,12 @@ def test_the_sidebar_opens_from_the_keyboard_and_fits(opened):
 
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
-FIREFOX_PAGES = ["index.html", "3_xll/303_xll.html", "5_experiments/506_xll_results.html"]
+FIREFOX_PAGES = {name: address_of(notebook_named(name)) for name in ["index", "xll", "xll_results"]}
 # Playwright drives only its own build of Firefox, so this page visits the others and posts what it finds.
 PROBE = f"""<!DOCTYPE html><iframe width="{PHONE}" height="800"></iframe><script type="module">
 const frame = document.querySelector("iframe"), found = {{}};
-for (const name of {json.dumps(FIREFOX_PAGES)}) {{
-    await new Promise(loaded => Object.assign(frame, {{onload: loaded, src: name}}));
+for (const [name, src] of Object.entries({json.dumps(FIREFOX_PAGES)})) {{
+    await new Promise(loaded => Object.assign(frame, {{onload: loaded, src}}));
     const page = frame.contentDocument;
     found[name] = {{
         ...await ({LOST_LABELS})(page),
@@ -109,4 +130,4 @@ def test_firefox(server, address, tmp_path):
     for name, facts in found.items():
         assert facts["width"] <= PHONE and facts["lost"] == [], name
         assert all(facts["equations"]) and facts["searchButtons"], name
-    assert found["3_xll/303_xll.html"]["equations"] and found["5_experiments/506_xll_results.html"]["swiped"]
+    assert found["xll"]["equations"] and found["xll_results"]["swiped"]

@@ -3,14 +3,14 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 import pytest
-import yaml
-from notebooks import ROOT, all_notebooks, execute, name_of
+from notebooks import ROOT, address_of, all_notebooks, execute, name_of
+from pages import released_addresses
 
 SITE = ROOT / "_docs"
-PAGES = [path.relative_to(ROOT / "nbs").with_suffix(".html").as_posix() for path in all_notebooks()]
+PAGES = [address_of(path) for path in all_notebooks()]
 
 FACTS = """() => {
     const prose = document.querySelector('main').cloneNode(true);
@@ -150,12 +150,16 @@ def test_next_leads_from_idea_to_idea(opened):
 
 
 def test_earlier_addresses_forward(tab, address):
-    earlier = yaml.safe_load((ROOT / "nbs" / "_aliases.yml").read_text())
-    assert earlier
-    for now, addresses in earlier.items():
-        for old in addresses:
-            tab[0].goto(f"{address}{old}.html#source", wait_until="commit")
-            tab[0].wait_for_url(f"{address}{now}.html#source", wait_until="commit", timeout=10_000)
+    """Each is a page, or names the present one. A browser follows a few, and keeps the anchor."""
+    pages = {old: address_of(path) for old, path in released_addresses().items()}
+    moved = [(old, new) for old, new in pages.items() if old != new]
+    assert len(moved) > 100
+    for old, new in moved:
+        target = re.search(r'"":"(.*?)"', (SITE / old).read_text())[1]
+        assert urljoin(address + old, target) == address + new
+    for old, new in moved[::30]:
+        tab[0].goto(f"{address}{old}#source", wait_until="commit")
+        tab[0].wait_for_url(f"{address}{new}#source", wait_until="commit", timeout=10_000)
 
 
 def test_a_downloaded_notebook_runs_outside_the_clone(opened, tmp_path):

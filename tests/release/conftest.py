@@ -7,7 +7,7 @@ import shutil
 import threading
 
 import pytest
-from notebooks import ROOT, notebook_named
+from notebooks import ROOT, address_of, notebook_named
 
 SITE = ROOT / "_docs"
 
@@ -62,9 +62,8 @@ def opened(tab, address):
     """Opens the page of this name."""
 
     def open_page(name, width=1280):
-        path = notebook_named(name).relative_to(ROOT / "nbs").with_suffix(".html")
         tab[0].set_viewport_size({"width": width, "height": 900})
-        tab[0].goto(address + path.as_posix())
+        tab[0].goto(address + address_of(notebook_named(name)))
         return tab[0]
 
     return open_page
