@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Kernel', 'JITTER', 'MAX_KEPT_ENTRIES', 'rbf_kernel', 'Conditioning', 'condition', 'condition_through',
-           'ConditionedCovariance', 'kernel_diagonal', 'kernel_predictive']
+           'kernel_batches', 'ConditionedCovariance', 'kernel_diagonal', 'kernel_predictive']
 
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #97a38083
 from collections.abc import Callable
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 
-from .covariance import Covariance, FactorCovariance, row_slices
+from .covariance import Covariance, batches_by_blocks, row_slices, rows_at
 from .predictive import Predictive
 from ..support.checks import AnyArray, Floats, Positions, as_positive
 from ..support.threads import in_parallel
@@ -74,6 +74,18 @@ def condition_through(kernel: Kernel, Z: Floats, X: Floats, y: Floats, noise_var
     kept = 1 / (1 + np.maximum(gains, 0))
     return Conditioning(kernel, Z, prior.cholesky, axes @ (pull @ axes * kept), (axes * (1 - kept)) @ axes.T)
 
+# %% ../../nbs/0_foundations/007_gp_posterior.ipynb #eb32cef6
+def kernel_batches(kernel: Kernel, X: Floats, members: Positions) -> Floats:
+    """The kernel within each batch of rows of X: (n_batches, b) positions give (n_batches, b, b)."""
+    if not hasattr(kernel, "paired"):
+        return batches_by_blocks(lambda rows, cols: kernel(X[rows], X[cols]), members)
+    i, j = np.triu_indices(members.shape[1])
+    blocks = np.empty((*members.shape, members.shape[1]))
+    for some in row_slices(len(members), len(i) * X.shape[1], 200_000):
+        values = kernel.paired(X[members[some, i].ravel()], X[members[some, j].ravel()])
+        blocks[some, i, j] = blocks[some, j, i] = values.reshape(-1, len(i))
+    return blocks
+
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #ac0cd6be
 MAX_KEPT_ENTRIES = 30_000_000
 
@@ -84,17 +96,22 @@ class ConditionedCovariance(Covariance):
     def __init__(self, learnt: Conditioning, X: Floats, prior_var: Floats) -> None:
         self.learnt, self.X = learnt, X
         n, m = len(X), len(learnt.anchors)
-        self.kept = FactorCovariance(np.empty((n, m))) if n * m <= MAX_KEPT_ENTRIES else None
+        copies = 1 if learnt.middle is None else 2  # φ, and then φM if it differs
+        self._kept = np.empty((copies, n, m)) if n * m <= MAX_KEPT_ENTRIES else None
         self.mean, self._var = np.empty(n), np.empty(n)
 
         def fill(some: slice) -> None:
-            features = learnt.features(X[some])
+            features, weighted = self._solved(X[some])
             self.mean[some] = features @ learnt.weights
-            self._var[some] = prior_var[some] - np.einsum("nm,nm->n", features, learnt.weighted(features))
-            if self.kept is not None:
-                self.kept.factor[some] = features
+            self._var[some] = prior_var[some] - np.einsum("nm,nm->n", features, weighted)
+            if self._kept is not None:
+                self._kept[0, some], self._kept[-1, some] = features, weighted
 
         in_parallel(fill, row_slices(n, 1, max(512, 200_000 // m)))
+
+    def _solved(self, X: Floats) -> tuple[Floats, Floats]:
+        features = self.learnt.features(X)
+        return features, self.learnt.weighted(features)
 
     def diagonal(self) -> Floats:
         return np.maximum(self._var, 0)
@@ -102,17 +119,32 @@ class ConditionedCovariance(Covariance):
     def block(self, rows: Positions, cols: Positions) -> Floats:
         if len(cols) > len(rows):
             return np.ascontiguousarray(self.block(cols, rows).T)
-        learnt, X, kept = self.learnt, self.X, self.kept
+        learnt, X, kept = self.learnt, self.X, self._kept
         result = np.empty((len(rows), len(cols)))
         if not result.size:
             return result
-        right = learnt.weighted(learnt.features(X[cols]) if kept is None else kept.at(cols)).T
+        right = (self._solved(X[cols])[1] if kept is None else rows_at(kept[-1], cols)).T
         if kept is None:
             right = solve_triangular(learnt.cholesky, right, lower=True, trans="T", check_finite=False)
         for some in row_slices(len(rows), 1, max(256, 100_000 // max(right.shape))):
-            left = learnt.kernel(X[rows[some]], learnt.anchors) if kept is None else kept.at(rows[some])
-            np.subtract(learnt.kernel(X[rows[some]], X[cols]), left @ right, out=result[some])
+            at = rows[some]
+            left = learnt.kernel(X[at], learnt.anchors) if kept is None else rows_at(kept[0], at)
+            np.matmul(left, right, out=result[some])
+            np.subtract(learnt.kernel(X[at], X[cols]), result[some], out=result[some])
         return result
+
+    def batches(self, members: Positions) -> Floats:
+        blocks, kept = kernel_batches(self.learnt.kernel, self.X, members), self._kept
+        entries = 1_000_000 if kept is None else 100_000
+        for some in row_slices(len(members), members.shape[1] * len(self.learnt.anchors), entries):
+            if kept is None:
+                parts = self._solved(self.X[members[some].ravel()])
+                features, weighted = (part.reshape(*members[some].shape, -1) for part in parts)
+            else:
+                gathered = kept.take(members[some], axis=1)
+                features, weighted = gathered[0], gathered[-1]
+            blocks[some] -= weighted @ features.transpose(0, 2, 1)
+        return blocks
 
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #76b7c558
 def kernel_diagonal(kernel: Kernel, X: Floats) -> Floats:

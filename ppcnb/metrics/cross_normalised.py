@@ -93,6 +93,7 @@ def checked_response(y: AnyArray, predictions: Mapping[str, Predictive]) -> Floa
 
 # %% ../../nbs/3_xll/303_xll.ipynb #60d3c816
 def _warn_if_arbitrary(p: Predictive, members: Positions, name: str) -> None:
+    members = members[:: 1 + len(members) // 1000]
     scale = inverse_scale(p.var + p.noise_var)[members]
     with_anchor = batch_covariances(p, members)[:, 0, 1:] * scale[:, :1] * scale[:, 1:]
     typical = np.median(np.abs(with_anchor).max(axis=1))

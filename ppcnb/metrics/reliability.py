@@ -7,6 +7,7 @@ __all__ = ['STRENGTHS', 'MEANINGS', 'Reliability', 'correlation_reliability']
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #c9fc47bb
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,13 +16,14 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from ..core.covariance import row_slices
-from ..core.predictive import Predictive, checked_predictive, with_strength
+from ..core.predictive import Predictive, checked_predictive, inverse_scale, with_strength
 from .batches import choose_batches
 from .cross_normalised import batch_correlations, checked_response, noisy_scale
+from .decomposition import for_each_set, pair_sums
 from .judge import FreeScores
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_positive, warn
 from ..support.showing import html_table
+from ..support.threads import own_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,8 +33,9 @@ if TYPE_CHECKING:
 def _pairs(proposers: list[Predictive], size: int, seed: int) -> Positions:
     """Each point with each of its batch's companions under any of the models, (n_pairs, 2)."""
     members = np.concatenate([choose_batches(p, size, seed=seed) for p in proposers])
-    pairs = np.column_stack([np.repeat(members[:, 0], size - 1), members[:, 1:].ravel()])
-    return np.unique(np.sort(pairs, axis=1), axis=0)
+    anchors, others, n = members[:, :1], members[:, 1:], len(proposers[0])
+    codes = np.unique(np.minimum(anchors, others) * n + np.maximum(anchors, others))
+    return np.column_stack(np.divmod(codes, n))
 
 
 def _bins(predicted: Floats, count: int) -> Floats:
@@ -46,26 +49,37 @@ def _bins(predicted: Floats, count: int) -> Floats:
 def _normal_scores(errors: Floats, scale: Floats) -> Floats:
     """Standardised residuals with Gaussian marginals, for each row of errors (k, n)."""
     z = (errors - np.average(errors, axis=1, weights=scale**-2, keepdims=True)) / scale
-    return ndtri((rankdata(z, axis=1) - 0.5) / z.shape[1])
+    n, scores = z.shape[1], np.empty_like(z)
+    quantiles = ndtri((np.arange(n) + 0.5) / n)
+    for row, found in zip(z, scores):
+        order = row.argsort()
+        found[order] = quantiles
+        if not np.diff(row[order]).all():  # only ties need rankdata, which is much slower
+            found[:] = ndtri((rankdata(row) - 0.5) / n)
+    return scores
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #c45aa7b3
-def _observed(z: Floats, pairs: Positions, weights: Floats) -> Floats:
-    """The correlation in each row of z (k, n) under each row of weights (m, n_pairs), (k, m)."""
-    found = []
-    for some in row_slices(len(z), 2 * len(pairs)):
-        first, second = z[some, pairs[:, 0]], z[some, pairs[:, 1]]
-        found.append(2 * (first * second) @ weights.T / ((first**2 + second**2) @ np.abs(weights).T + 1e-300))
-    return np.clip(np.concatenate(found), -1 + 1e-12, 1 - 1e-12)
+def _observer(pairs: Positions, weights: Floats, n: int) -> Callable[[Floats], Floats]:
+    """What gives the correlation in each row of z (k, n) under each row of weights (m, n_pairs), (k, m)."""
+    by_point = np.array([np.bincount(pairs.ravel(), np.abs(row).repeat(2), n) for row in weights])
+
+    def observed(z: Floats) -> Floats:
+        products = pair_sums(np.ascontiguousarray(z.T), pairs, weights).T
+        return np.clip(2 * products / (z**2 @ by_point.T + 1e-300), -1 + 1e-12, 1 - 1e-12)
+
+    return observed
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #89b00fc9
 STRENGTHS = np.array([1, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 1.1, 1.25, 1.5, 2, 3, 5])
 
 
-def _gains_by_strength(p: Predictive, batches: Positions, z: Floats) -> Floats:
-    """What each of `STRENGTHS` adds to p's scale-free score of residuals z (k, n): (k, n_strengths)."""
-    blocks = np.array([batch_correlations(with_strength(p, each), batches, "p") for each in STRENGTHS])
-    scores = FreeScores(blocks, batches)(z)
-    return (scores - scores[:, :1]).round(12)
+def _scores_by_strength(p: Predictive, batches: Positions) -> FreeScores:
+    """The scale-free score under each of `STRENGTHS`. A strength stretches each point's latent part."""
+    stretches = np.array([with_strength(p, each).std for each in STRENGTHS]) * inverse_scale(p.var)
+    blocks = batch_correlations(p, batches, "p") * stretches[:, batches, None] * stretches[:, batches][:, :, None]
+    within = np.arange(batches.shape[1])
+    blocks[..., within, within] = 1
+    return FreeScores(blocks, batches)
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #a426bed4
 def _bands(simulated: Floats, level: float) -> tuple[Floats, Floats, Floats]:
@@ -153,6 +167,7 @@ class Reliability:
         return plot_reliability(self.table, self.verdict, ax)
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #de249264
+@own_threads()
 def correlation_reliability(
     p: Predictive,
     y: AnyArray,
@@ -189,15 +204,17 @@ def correlation_reliability(
         )
     weights = np.vstack([groups, *overall.values()])
 
-    # Another seed than the caller's, who may well have drawn y from p with theirs.
-    responses = np.vstack([y, p.sample(n_simulations, seed + 2**32, noisy=True)])
-    scale = noisy_scale(p, "p")
-    errors = responses - p.mean
-    centred = errors - np.median(errors, axis=1, keepdims=True)
+    scale, observed = noisy_scale(p, "p"), _observer(pairs, weights, len(p))
     batches = [choose_batches(each, min(5, batch_size), seed=seed) for each in proposers.values()]
-    gains = _gains_by_strength(p, np.vstack(batches), centred / scale)
+    scores = _scores_by_strength(p, np.vstack(batches))
+
+    def statistics(errors: Floats) -> Floats:
+        centred = errors - np.median(errors, axis=1, keepdims=True)
+        return np.hstack([observed(_normal_scores(errors, scale)), scores(centred / scale)])
+
+    found, by_strength = np.split(for_each_set(statistics, p, y, n_simulations, seed), [len(weights)], axis=1)
+    gains = (by_strength - by_strength[:, :1]).round(12)
     best = STRENGTHS[gains.argmax(axis=1)]
-    found = _observed(_normal_scores(errors, scale), pairs, weights)
     found = np.column_stack([found, np.tanh(np.sign(best - 1) * np.sqrt(gains.max(axis=1)))])
 
     tests = _tests(found, weights, claims[0], level).set_axis([*range(len(groups)), *overall, "score"])

@@ -33,6 +33,9 @@ class Matern32:
     def __call__(self, A: Floats, B: Floats) -> Floats:
         return self.variance * matern32(cdist(A, B) / self.lengthscale)
 
+    def paired(self, A: Floats, B: Floats) -> Floats:
+        return self.variance * matern32(np.linalg.norm(A - B, axis=1) / self.lengthscale)
+
     def diagonal(self, X: Floats) -> Floats:
         return np.full(len(X), self.variance)
 

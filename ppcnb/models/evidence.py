@@ -232,6 +232,10 @@ class FrozenRBF:
             np.multiply(np.exp(part, out=part), self.variance, out=part)
         return result
 
+    def paired(self, A: Floats, B: Floats) -> Floats:
+        gaps = (A - B) / self.lengths
+        return self.variance * np.exp(-np.minimum(0.5 * np.einsum("nd,nd->n", gaps, gaps), 700))
+
     def diagonal(self, X: Floats) -> Floats:
         return np.full(len(X), self.variance)
 
