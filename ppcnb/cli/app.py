@@ -26,6 +26,7 @@ import ppcnb
 from ..core.contract import FitError
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES
 from ..support.checks import SPELLING, PPCWarning
+from ..support.helpers import collect_seldom
 from ..support.showing import logger, say
 
 # %% ../../nbs/9_internals/915_program.ipynb #f8e6f196
@@ -234,4 +235,5 @@ def main() -> None:
     """The console script."""
     if sys.stdout and sys.stderr and sys.stdout is sys.__stdout__:
         _keep_stdout_for_results()
+    collect_seldom()
     app(prog_name="ppcnb")

@@ -191,7 +191,7 @@ def compare(
     make = source.maker(factories, partial(_keywords, source.dataset, budget, device))
     folder = out and CompareFolder(out, source, names, [] if source.dataset else data, force)
     notes = _announce(source, budget)
-    compared = fit_and_compare(source, names, make, scale)
+    compared = fit_and_compare(source, names, make, scale, budget)
     try:
         click.echo(ranking_text(compared.comparison, as_json))
         _advise_more_rows(source, compared.comparison)

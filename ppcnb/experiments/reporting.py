@@ -29,7 +29,6 @@ from ppcnb.experiments.summaries import (
 )
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..runner.folder import RunFolder
-from ..runner.queue import in_words
 
 # %% ../../nbs/5_experiments/520_report.ipynb #2ddb687f
 def with_error(value: float, error: float, digits: int, signed: bool = False) -> str:

@@ -33,7 +33,9 @@ def pair_sums(z: Floats, pairs: Positions, weights: Floats) -> Floats:
     return sum((weights[:, some] @ each for some, each in products), np.zeros((len(weights), z.shape[1])))
 
 
-def for_each_set(statistics: Callable[[Floats], Floats], p: Predictive, y: Floats, count: int, seed: int) -> Floats:
+def for_each_set(
+    statistics: Callable[[Floats], Floats], p: Predictive, y: Floats, count: int, seed: int
+) -> Floats:
     """A row for y, then one for each of `count` draws from p. `statistics` maps errors (k, n) to (k, m)."""
     # Another seed than the caller's, who may well have drawn y from p with theirs.
     simulated = p.sample(count, seed + 2**32, noisy=True)

@@ -76,7 +76,9 @@ STRENGTHS = np.array([1, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 1.1, 1
 def _scores_by_strength(p: Predictive, batches: Positions) -> FreeScores:
     """The scale-free score under each of `STRENGTHS`. A strength stretches each point's latent part."""
     stretches = np.array([with_strength(p, each).std for each in STRENGTHS]) * inverse_scale(p.var)
-    blocks = batch_correlations(p, batches, "p") * stretches[:, batches, None] * stretches[:, batches][:, :, None]
+    blocks = (
+        batch_correlations(p, batches, "p") * stretches[:, batches, None] * stretches[:, batches][:, :, None]
+    )
     within = np.arange(batches.shape[1])
     blocks[..., within, within] = 1
     return FreeScores(blocks, batches)

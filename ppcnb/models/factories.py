@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['EXACT_GP_ROWS', 'Maker', 'ModelFactory', 'model_factory', 'model_factories', 'is_shipped', 'study_models',
-           'sized_models', 'Encoded', 'recording_failure', 'held_out_prediction', 'predict_splits']
+           'sized_models', 'Encoded', 'recording_failure']
 
 # %% ../../nbs/1_models/128_factories.ipynb #ede10486
 import copy
@@ -16,15 +16,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Self
 
-from ..core.contract import FitError, fit_in_place, is_model
-from ..core.predictive import Predictive, checked_predictive, plus_factor
-from ..data.datasets import Split
-from ..metrics.batches import choose_batches
-from ..metrics.cross_normalised import batch_correlations
+from ..core.contract import fit_in_place, is_model
+from ..core.predictive import Predictive, plus_factor
 from .controls import EXTRA_BASELINES
 from .registry import MODEL_CLASSES, make_model
 from ..support.checks import Floats, as_choice, warn
-from ..support.showing import logger
 from ..tables.inputs import Design, Input
 
 # %% ../../nbs/1_models/128_factories.ipynb #1a6337ea
@@ -194,36 +190,5 @@ def recording_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
         failures[name] = reason if isinstance(error, ValueError) else f"{type(error).__name__}: {reason}"
         warn(f"{name} failed and is left out. {failures[name]}")
 
-# %% ../../nbs/1_models/128_factories.ipynb #c32c42fc
+# %% ../../nbs/1_models/128_factories.ipynb #8cb53e29
 Maker = Callable[[str, int], Any]  # a model's name and a seed give an unfitted model
-
-
-def held_out_prediction(model: Any, split: Split, name: str) -> Predictive:
-    """Fits the model, and returns a prediction of the test rows that is fit to be scored."""
-    validation = (split.pool.X, split.pool.y) if len(split.pool) else None
-    fit_in_place(model, split.train.X, split.train.y, validation)
-    prediction = checked_predictive(model.predict(split.test.X), f"The prediction of {name}")
-    batch_correlations(prediction, choose_batches(prediction), name)
-    return prediction
-
-
-def predict_splits(
-    splits: Mapping[int, Split],
-    names: Sequence[str],
-    make: Maker,
-) -> tuple[dict[int, dict[str, Predictive]], dict[str, str]]:
-    """The test predictions by seed and name, of the models that never failed, and why the others did."""
-    for name in names:
-        make(name, next(iter(splits)))
-    predictions: dict[int, dict[str, Predictive]] = {seed: {} for seed in splits}
-    failures: dict[str, str] = {}
-    for count, (seed, name) in enumerate(((seed, name) for seed in splits for name in names), 1):
-        if name not in failures:
-            logger.info(f"[{count}/{len(splits) * len(names)}] Fitting {name}")
-            with recording_failure(name, failures):
-                predictions[seed][name] = held_out_prediction(make(name, seed), splits[seed], name)
-    if len(failures) == len(names):
-        raise FitError("No model could be fitted, so there is nothing to compare.")
-    return {
-        seed: {n: p for n, p in found.items() if n not in failures} for seed, found in predictions.items()
-    }, failures

@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..data.datasets import Split, split_at
 from ..data.splits import MAX_HELD_OUT, MIN_ROWS, fold_rows
-from ..models.factories import Encoded, Maker, ModelFactory, model_factories, predict_splits, sized_models
+from ..models.factories import Encoded, Maker, ModelFactory, model_factories, sized_models
 from ..models.registry import BUDGET_NAMES, PAPER_MODELS
 from ..models.success import Success
 from .runs import Response
@@ -71,11 +71,12 @@ def choose_model(X: Floats, response: Response, names: Sequence[str], make: Make
     from scipy.stats import norm  # these are slow to import, and most plans have one model
 
     from ppcnb.metrics.comparison import compare
+    from ppcnb.models.field import predict_splits
 
     known = response.order(X)
     y = np.log(response.values[known]) if response.log else response.values[known]
     splits = _folds(X[known], standardised(y, y), seed)
-    predictions, failures = predict_splits(splits, names, make)
+    predictions, _, failures = predict_splits(splits, names, make)
     densities = pd.concat(
         pd.DataFrame(
             {

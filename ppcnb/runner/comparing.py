@@ -25,7 +25,8 @@ from ppcnb.data.splits import (
 )
 from ..metrics.comparison import Comparison, compare, pool_comparisons
 from ..metrics.verdict import PointErrors
-from ..models.factories import Encoded, Maker, ModelFactory, predict_splits
+from ..models.factories import Encoded, Maker, ModelFactory
+from ..models.field import predict_splits
 from ..support.checks import Positions
 from ..tables.inputs import Design, Input
 
@@ -132,11 +133,6 @@ def _informed(points: PointErrors, source: Source) -> PointErrors:
         is_log=source.is_log,
     )
 
-# %% ../../nbs/9_internals/913_comparing.ipynb #c03da76e
-def _converged(model: Any) -> bool:
-    diagnostics = getattr(model.model if isinstance(model, Encoded) else model, "diagnostics", None)
-    return bool(diagnostics.get("mixed", True)) if isinstance(diagnostics, Mapping) else True
-
 # %% ../../nbs/9_internals/913_comparing.ipynb #c91610e9
 @dataclass(frozen=True, eq=False)
 class Compared:
@@ -148,20 +144,14 @@ class Compared:
     failures: dict[str, str]
 
 
-def fit_and_compare(source: Source, names: Sequence[str], make: Maker, scale: str = "free") -> Compared:
+def fit_and_compare(
+    source: Source, names: Sequence[str], make: Maker, scale: str = "free", budget: str = "quick"
+) -> Compared:
     """Fits each model on each split, seeded as the split is, and compares their test predictions."""
-    models = {}
-
-    def make_and_keep(name: str, seed: int) -> Any:
-        models[name, seed] = make(name, seed)
-        return models[name, seed]
-
-    predictions, failures = predict_splits(source.splits, names, make_and_keep)
-    by_split = {}
-    for seed, own in predictions.items():
-        unconverged = tuple(name for name in own if not _converged(models[name, seed]))
-        by_split[seed] = replace(
-            compare(own, source.splits[seed].test.y, scale=scale), unconverged=unconverged
-        )
+    predictions, unconverged, failures = predict_splits(source.splits, names, make, budget)
+    by_split = {
+        seed: replace(compare(own, source.splits[seed].test.y, scale=scale), unconverged=unconverged[seed])
+        for seed, own in predictions.items()
+    }
     pooled = pool_comparisons(by_split.values())
     return Compared(replace(pooled, points=_informed(pooled.points, source)), by_split, predictions, failures)
