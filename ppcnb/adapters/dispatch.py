@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.predictive import Predictive
 from ..support.checks import AnyArray, as_floats, unsupported
+from ..support.showing import with_clock
 
 if TYPE_CHECKING:
     import torch
@@ -70,6 +71,7 @@ def inputs_like(X: AnyArray, examples: Iterator["torch.Tensor"]) -> "torch.Tenso
     return torch.as_tensor(values).to(example)
 
 # %% ../../nbs/8_inputs/810_adapt.ipynb #66d18eeb
+@with_clock
 def adapt(
     model: Any,
     X: AnyArray,

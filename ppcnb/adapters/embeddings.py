@@ -13,6 +13,7 @@ from ..core.covariance import FactorCovariance, row_slices
 from ..core.predictive import Predictive
 from ..models.linear import Errors, Spectrum, likely_ratio, posterior_root, prior_variance
 from ..support.checks import AnyArray, Floats, as_floats, as_inputs, as_nonnegative, labelled
+from ..support.showing import with_clock
 from ..support.threads import in_parallel, torch_turn
 
 # %% ../../nbs/8_inputs/818_embeddings.ipynb #6db513b0
@@ -90,6 +91,7 @@ def _pair(given: AnyArray, name: str, features: AnyArray, width: int) -> tuple[F
     return rows, y
 
 
+@with_clock
 def from_features(
     features: AnyArray,
     *,

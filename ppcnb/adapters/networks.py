@@ -23,6 +23,7 @@ from .linearised import linearised
 from ..core.covariance import row_slices, sample_moments
 from ..core.predictive import Predictive
 from ..support.checks import AnyArray, as_count, noise_unknown
+from ..support.showing import with_clock
 from ..support.threads import seeded
 
 # %% ../../nbs/8_inputs/811_networks.ipynb #21b44ce7
@@ -62,6 +63,7 @@ def _seeded_call(network: nn.Module, seed: int, X: Tensor) -> Any:
         return network(X)
 
 # %% ../../nbs/8_inputs/811_networks.ipynb #fb665e92
+@with_clock
 def from_networks(
     networks: Iterable[nn.Module],
     X: AnyArray,
@@ -172,6 +174,7 @@ def _refuse_hidden_dropout(network: nn.Module, X: Tensor, decode: Decode | None)
         )
 
 # %% ../../nbs/8_inputs/811_networks.ipynb #e871ff22
+@with_clock
 def from_dropout(
     network: nn.Module,
     X: AnyArray,

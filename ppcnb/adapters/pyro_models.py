@@ -24,6 +24,7 @@ from .dispatch import inputs_like, own_parameters
 from ..core.covariance import sample_moments
 from ..core.predictive import Predictive
 from ..support.checks import AnyArray, Floats, as_count, as_vector, noise_unknown, warn
+from ..support.showing import with_clock
 from ..support.threads import seeded, torch_turn
 
 # %% ../../nbs/8_inputs/814_pyro.ipynb #7bdd3192
@@ -174,6 +175,7 @@ def _read_site(trace: Any, name: str, count: int) -> tuple[Floats, Floats | None
     return latent, None if variance is None else as_vector(variance.reshape(count), f"The scale of {name!r}")
 
 # %% ../../nbs/8_inputs/814_pyro.ipynb #73e4c403
+@with_clock
 def from_pyro(
     model: Callable[..., Any],
     X: AnyArray,

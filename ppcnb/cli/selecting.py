@@ -22,7 +22,7 @@ from ppcnb.cli.app import (
     reading_options,
     together,
 )
-from ..support.showing import paragraph, say
+from ..support.showing import paragraph, say, show_clock
 
 # %% ../../nbs/9_internals/917_select_commands.ipynb #92cc3d22
 def _candidate_models(ctx: click.Context, param: click.Parameter, value: str) -> str | list[str]:
@@ -113,6 +113,7 @@ def _print_picks(made: Any, has_file: bool) -> None:
 
     from ppcnb.planning.saving import as_rows, in_brief
 
+    show_clock("")
     if made.batch and has_file:
         click.echo(pd.DataFrame(in_brief(made.sheet, made.batch)).to_string(index=False))
         click.echo(f"\n{paragraph(made.verdict)}")

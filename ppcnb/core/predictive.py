@@ -38,6 +38,7 @@ from ppcnb.support.checks import (
     as_positive,
     as_vector,
 )
+from ..support.showing import with_clock
 from ..support.storage import check_size, read_arrays, write_arrays
 
 # %% ../../nbs/0_foundations/003_predictive.ipynb #373f0746
@@ -76,6 +77,7 @@ class Predictive:
         self._unit = 1.0  # the covariance is held in units of this, squared
 
     @classmethod
+    @with_clock
     def from_samples(cls, draws: AnyArray, *, noise_var: AnyArray) -> "Predictive":
         """From draws of the latent function, shaped (n_draws, n_points). Each row is one function.
 
@@ -84,6 +86,7 @@ class Predictive:
         return cls(*sample_moments(_checked_draws(draws, noise_var)), noise_var)
 
     @classmethod
+    @with_clock
     def from_moments(cls, mean: AnyArray, cov: AnyArray, *, noise_var: AnyArray) -> "Predictive":
         """From a mean (n,) and a latent covariance (n, n).
 
@@ -135,6 +138,7 @@ class Predictive:
     def __iter__(self) -> NoReturn:
         raise TypeError("A Predictive is not a sequence of numbers. Use its mean, var or sample().")
 
+    @with_clock
     def cov(self, rows: AnyArray = None, cols: AnyArray = None, noisy: bool = False) -> Floats:
         """The covariance between `rows` and `cols`. Either one, left out, means all points."""
         rows, cols = as_positions(rows, "rows", len(self)), as_positions(cols, "cols", len(self))
@@ -145,6 +149,7 @@ class Predictive:
         block[i, j] = self.var[rows[i]] + noisy * self.noise_var[rows[i]]
         return block
 
+    @with_clock
     def corr(self, rows: AnyArray = None, cols: AnyArray = None, noisy: bool = False) -> Floats:
         """The correlation between `rows` and `cols`. Either one, left out, means all points."""
         rows, cols = as_positions(rows, "rows", len(self)), as_positions(cols, "cols", len(self))
@@ -171,6 +176,7 @@ class Predictive:
         ends = dict(zip(["lower_95", "upper_95"], self.interval()))
         return pd.DataFrame({"mean": self.mean, "std": self.std, "noise_var": self.noise_var, **ends})
 
+    @with_clock
     def sample(self, n_draws: int, seed: int = 0, noisy: bool = False) -> Floats:
         """Fresh Gaussian draws of f, or of y if `noisy`, shaped (n_draws, n)."""
         rng = np.random.default_rng(as_count(seed, "seed", minimum=0))
@@ -180,11 +186,13 @@ class Predictive:
             draws[some] += rng.standard_normal(draws[some].shape) * np.sqrt(self.noise_var)
         return draws
 
+    @with_clock
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an `.npz` of plain arrays: its draws, its factor or its dense covariance."""
         write_arrays(path, stored_arrays(self))
 
     @classmethod
+    @with_clock
     def load(cls, path: str | os.PathLike[str]) -> "Predictive":
         """Reads what `save` wrote, or an `.npz` with just `mean` and a `cov` that includes the noise."""
         arrays = read_arrays(path)

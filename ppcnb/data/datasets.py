@@ -26,6 +26,7 @@ from ppcnb.support.checks import (
     as_vector,
     labelled,
 )
+from ..support.showing import with_clock
 from ..support.threads import muted
 
 # %% ../../nbs/0_foundations/004_data.ipynb #99cfb55b
@@ -250,6 +251,7 @@ class Dataset:
         return paper_split(self.X, self.y, seed)
 
 # %% ../../nbs/0_foundations/004_data.ipynb #b95e585a
+@with_clock
 def load_dataset(name: str) -> Dataset:
     """diabetes, friedman, ishigami, or one of the paper's eight data sets.
 

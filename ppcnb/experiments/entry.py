@@ -35,7 +35,7 @@ from ..runner.folder import Record, RunFolder
 from ..runner.queue import run_tasks
 from ..runner.tasks import Task
 from ..support.checks import as_choice, as_flag, warn
-from ..support.showing import is_watched
+from ..support.showing import is_watched, with_clock
 
 # %% ../../nbs/5_experiments/512_benchmark.ipynb #95370f04
 FITTED_BASELINES = (*PAPER_MODELS, "bgp", "blind", *EXTRA_BASELINES)
@@ -211,6 +211,7 @@ def _on(rows: pd.DataFrame, splits: list[tuple[str, int]]) -> pd.DataFrame:
     return rows[rows.set_index(SPLIT).index.isin(splits)]
 
 # %% ../../nbs/5_experiments/512_benchmark.ipynb #6c712853
+@with_clock
 def benchmark(
     model: Any,
     datasets: Iterable[str] | Mapping[str, Any] | None = None,

@@ -29,6 +29,7 @@ from ppcnb.experiments.summaries import (
 )
 from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..runner.folder import RunFolder
+from ..support.showing import in_words, with_clock
 
 # %% ../../nbs/5_experiments/520_report.ipynb #2ddb687f
 def with_error(value: float, error: float, digits: int, signed: bool = False) -> str:
@@ -202,6 +203,7 @@ def _entry_sections(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
         yield f"Mean scores against the truth of the synthetic task\n{means.round(4).to_string()}"
 
 
+@with_clock
 def report(folder: str | os.PathLike[str]) -> str:
     """The tables of the run in `folder`, beside the paper's. The run need not be over."""
     run = RunFolder(folder)

@@ -27,6 +27,7 @@ from ..runner.folder import RunFolder
 from ..runner.queue import Run, run_tasks
 from ..runner.tasks import Task
 from ..support.checks import as_choice, as_count, as_list, labelled, option
+from ..support.showing import with_clock
 from ..tables.reading import Reader, split_sheet
 from ..tables.results import read_measurements
 
@@ -176,6 +177,7 @@ def _check_options(study: str, **options: Any) -> None:
             raise ValueError(f"The {study} study has no use for {name}. Its own options are {own}.")
 
 # %% ../../nbs/5_experiments/518_running.ipynb #95e7bb4b
+@with_clock
 def run_study(
     study: str,
     out: str | os.PathLike[str],

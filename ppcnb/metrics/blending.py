@@ -26,7 +26,7 @@ from ppcnb.metrics.cross_normalised import (
 from .judge import batches_without_copies, choose_judge, marginals, originals
 from .scale_free import angular_scores, directions
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_nonnegative, warn
-from ..support.showing import html_table
+from ..support.showing import html_table, with_clock
 
 # %% ../../nbs/3_xll/315_blend.ipynb #fa2a7719
 IDENTITY = "identity"
@@ -140,6 +140,7 @@ def _sampled_batches(p: Predictive, size: int, count: int, rng: np.random.Genera
     return batches_at(p, np.sort(rng.permutation(len(p))[:count]), size, seed)
 
 # %% ../../nbs/3_xll/315_blend.ipynb #de618943
+@with_clock
 def blend(
     predictions: Mapping[str, Predictive],
     y: AnyArray,

@@ -42,7 +42,7 @@ from .proper_scores import joint_log_likelihood
 from .standard_errors import PairedErrors, correlation_blocks, margin_of
 from .verdict import PointErrors, Standings, joined_errors, verdict_lines
 from ..support.checks import AnyArray, Floats, Positions, as_count
-from ..support.showing import html_table, latex_table, listed, paragraph, short_number
+from ..support.showing import html_table, latex_table, listed, paragraph, short_number, with_clock
 from ..support.threads import own_threads
 
 if TYPE_CHECKING:
@@ -306,6 +306,7 @@ def _point_errors(predictions: Mapping[str, Predictive], y: Floats, original: Po
     return PointErrors(y, errors, scales, original)
 
 # %% ../../nbs/3_xll/309_compare.ipynb #de007407
+@with_clock
 @own_threads()
 def compare(
     predictions: Mapping[str, Predictive],

@@ -17,6 +17,7 @@ from ..core.predictive import Predictive, batch_covariances, checked_predictive,
 from .batches import choose_batches
 from .scale_free import angular_scores
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_vector, check_not_labels, warn
+from ..support.showing import with_clock
 
 # %% ../../nbs/3_xll/303_xll.ipynb #b0663826
 def batch_correlations(p: Predictive, members: Positions, name: str = "candidate") -> Floats:
@@ -194,6 +195,7 @@ class Reference:
         return float(self.log_densities(np.eye(self.batches.shape[1])[None], y).mean())
 
 # %% ../../nbs/3_xll/303_xll.ipynb #8191d309
+@with_clock
 def xll(
     candidate: Predictive,
     reference: Predictive,

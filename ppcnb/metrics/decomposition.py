@@ -18,7 +18,7 @@ from ..core.covariance import row_slices
 from ..core.predictive import Predictive
 from .cross_normalised import Reference, batch_correlations, checked_response
 from ..support.checks import AnyArray, Floats, Positions, as_count
-from ..support.showing import html_table
+from ..support.showing import html_table, with_clock
 from ..support.threads import in_parallel, own_threads
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def for_each_set(
 
 # %% ../../nbs/3_xll/311_decomposition.ipynb #9539bfd6
 def to_power(spectrum: tuple[Floats, Floats], power: float = 1) -> tuple[Floats, float]:
-    """The inverses (n, b, b) of the rescaled powers of some correlations, and their mean log determinant / b."""
+    """The inverses (n, b, b) of the correlations' rescaled powers, and their mean log determinant / b."""
     values, vectors = spectrum[0] ** power, spectrum[1]
     diagonal = np.einsum("nij,nj->ni", vectors**2, values)
     root = vectors * np.sqrt(diagonal)[:, :, None] / np.sqrt(values)[:, None, :]
@@ -97,7 +97,7 @@ def _loss_of(p: Predictive, reference: Predictive | None, batches: Positions) ->
 
 
 def _parts(p: Predictive, reference: Reference | None, loss: BatchLoss, errors: Floats) -> Floats:
-    """The three parts, the interaction, the baseline and the total, (k, 6), for errors (k, n) about p's mean."""
+    """The three parts, the interaction, the baseline and the total, (k, 6), for p's errors (k, n)."""
     errors, scale = np.ascontiguousarray(errors.T), np.sqrt(p.var + p.noise_var)[:, None]
     if reference is None:
         base_errors, base_scale = _repaired_marginals(errors, p.mean, scale)
@@ -153,6 +153,7 @@ class Decomposition:
         return plot_decomposition(self.table, self.faults, ax)
 
 # %% ../../nbs/3_xll/311_decomposition.ipynb #6400a9f5
+@with_clock
 @own_threads()
 def decompose(
     p: Predictive,

@@ -14,6 +14,7 @@ from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive, batch_covariances, factor_of, inverse_scale
 from .cross_normalised import Reference, checked_response
 from ..support.checks import AnyArray, Floats, Positions
+from ..support.showing import with_clock
 
 # %% ../../nbs/3_xll/313_enough_draws.ipynb #7ac9d907
 def _without_each_group(p: Predictive, members: Positions, groups: int) -> Iterator[Floats]:
@@ -32,6 +33,7 @@ def _without_each_group(p: Predictive, members: Positions, groups: int) -> Itera
         yield blocks * scale[:, :, None] * scale[:, None, :]
 
 # %% ../../nbs/3_xll/313_enough_draws.ipynb #20696f91
+@with_clock
 def finite_draws_loss(
     candidate: Predictive,
     reference: Predictive,

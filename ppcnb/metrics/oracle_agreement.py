@@ -13,6 +13,7 @@ import numpy as np
 from ..core.covariance import row_slices
 from ..core.predictive import Predictive, checked_predictive
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_positions
+from ..support.showing import with_clock
 
 # %% ../../nbs/2_metacorrelations/202_metacorrelation.ipynb #2e626c3a
 def correlation_pairs(
@@ -73,6 +74,7 @@ def _shared_positions(candidate: Predictive, oracle: Predictive, rows: AnyArray,
     return positions
 
 
+@with_clock
 def metacorrelation(
     candidate: Predictive,
     oracle: Predictive,

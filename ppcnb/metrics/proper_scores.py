@@ -16,6 +16,7 @@ from ..core.covariance import row_slices
 from ..core.predictive import Predictive
 from .cross_normalised import Reference, batch_correlations, check_named, checked_response
 from ..support.checks import AnyArray, Floats, Positions, as_count
+from ..support.showing import with_clock
 
 # %% ../../nbs/3_xll/314_joint_scores.ipynb #29afd2ac
 def joint_log_likelihood(own: Reference, correlations: Floats, y: Floats, batches: Positions) -> float:
@@ -59,6 +60,7 @@ def _scores_on(p: Predictive, name: str, y: Floats, base: Reference, n_draws: in
     ]
 
 # %% ../../nbs/3_xll/314_joint_scores.ipynb #9405c5ca
+@with_clock
 def joint_scores(
     predictions: Mapping[str, Predictive],
     y: AnyArray,

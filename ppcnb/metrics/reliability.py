@@ -22,7 +22,7 @@ from .cross_normalised import batch_correlations, checked_response, noisy_scale
 from .decomposition import for_each_set, pair_sums
 from .judge import FreeScores
 from ..support.checks import AnyArray, Floats, Positions, as_count, as_positive, warn
-from ..support.showing import html_table
+from ..support.showing import html_table, with_clock
 from ..support.threads import own_threads
 
 if TYPE_CHECKING:
@@ -169,6 +169,7 @@ class Reliability:
         return plot_reliability(self.table, self.verdict, ax)
 
 # %% ../../nbs/3_xll/312_reliability.ipynb #de249264
+@with_clock
 @own_threads()
 def correlation_reliability(
     p: Predictive,

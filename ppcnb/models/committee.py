@@ -28,6 +28,7 @@ from .inputs import Factors
 from .registry import BY_BUDGET, budget_settings, make_model, setting
 from .regressor import Configured, Scaling, checked_validation
 from ..support.checks import AnyArray, Floats, Positions, as_count, labelled
+from ..support.showing import with_clock
 from ..support.threads import torch_turn
 
 # %% ../../nbs/1_models/124_committee.ipynb #b0c9ff07
@@ -149,6 +150,7 @@ class Committee(Configured):
         shared = {"device": self.device, "noise_var": self.noise_var, "progress": self.progress}
         return make_model(name, self.budget, self.seed, warm_start=True, **shared, **own)
 
+    @with_clock
     def fit(self, X: AnyArray, y: AnyArray, validation: tuple[AnyArray, AnyArray] | None = None) -> Self:
         """Learns from X (n, d) and y (n,), and returns the model. `validation=(X, y)` sets the weights."""
         columns = Factors.of(X)

@@ -121,7 +121,7 @@ def predict_splits(
 ) -> Field:
     """Fits each model on each split, with the split's seed. `budget` serves only to guess the time."""
     guesses = {
-        (seed, name): guessed_seconds(name, *split.train.X.shape, budget)
+        (seed, name): guessed_seconds(name, len(split.train), split.train.X.shape[1], budget)
         for seed, split in splits.items()
         for name in names
     }

@@ -32,6 +32,7 @@ from .regressor import Rows, Scaling
 from .svgp import inducing_points, sparse_posterior
 from .training import Plan, TorchRegressor, train
 from ..support.checks import AnyArray, Floats, as_count, as_floats, as_positive
+from ..support.showing import with_clock
 from ..support.threads import muted
 
 with muted("torch.jit"):  # GPyTorch compiles a few functions in a way that torch has deprecated
@@ -180,6 +181,7 @@ class NKN(TorchRegressor):
             raise ValueError(f"X has {found} columns, but nkn was fitted on {len(self._scaling.x_shift)}.")
         return own or self._scaling
 
+    @with_clock
     def pretrain(self, X: AnyArray, y: AnyArray) -> Self:
         """Learns the kernel, the noise and the scaling from X and y, and freezes them. Call `fit` next."""
         trained = replace(self).fit(X, y)  # on a fresh copy, so that a refusal loses nothing

@@ -29,6 +29,7 @@ from ppcnb.support.checks import (
     labelled,
     warn,
 )
+from ..support.showing import with_clock
 from ..support.threads import own_threads
 
 # %% ../../nbs/1_models/126_regressor.ipynb #9e82409d
@@ -153,6 +154,7 @@ class Regressor(Configured, Model):
     _overfits_copies: ClassVar[bool] = False  # takes repeated rows for proof that there is no noise
     _breakdowns: ClassVar[tuple[type[Exception], ...]] = (np.linalg.LinAlgError,)
 
+    @with_clock
     def fit(
         self,
         X: AnyArray,
@@ -190,6 +192,7 @@ class Regressor(Configured, Model):
         self._fitted = True
         return self
 
+    @with_clock
     def predict(self, X: AnyArray) -> Predictive:
         """The joint prediction at the rows of X, in the units of y."""
         self._require_fit()

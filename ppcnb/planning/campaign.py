@@ -31,7 +31,7 @@ from .sources import ColumnOptions, Tables
 from .verdict import Improvement, improvement_of, verdict_on
 from ..support.checks import Floats, Positions, as_count, as_flag, as_list, noting_warnings, option, warn
 from ..support.guard import Guard
-from ..support.showing import Section, html_table, listed, logger, paragraph, render
+from ..support.showing import Section, html_table, listed, logger, paragraph, render, with_clock
 from ..support.threads import own_threads
 from ..tables.layout import list_rows
 from ..tables.reading import Reader, Table
@@ -107,6 +107,7 @@ class Plan:
         """Each row of the measured and pending tables: done, failed, pending or left out, and why."""
         return self.sheet.runs.rows.copy()
 
+    @with_clock
     def predicted(self, table: Table, noisy: bool = True) -> Typed:
         if not self.fitted.models_any(self.sheet.y):
             raise ValueError("There is no model yet. It needs three results or more, not all the same.")
@@ -215,6 +216,7 @@ Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 ON_PICKS: ContextVar[Callable[[Plan], None]] = ContextVar("on_picks", default=lambda made: None)
 
 
+@with_clock
 @own_threads()
 def plan(
     measured: Source | Sequence[Source] | None,

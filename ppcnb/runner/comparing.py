@@ -28,6 +28,7 @@ from ..metrics.verdict import PointErrors
 from ..models.factories import Encoded, Maker, ModelFactory
 from ..models.field import predict_splits
 from ..support.checks import Positions
+from ..support.showing import with_clock
 from ..tables.inputs import Design, Input
 
 # %% ../../nbs/9_internals/913_comparing.ipynb #d2e4ebc4
@@ -144,6 +145,7 @@ class Compared:
     failures: dict[str, str]
 
 
+@with_clock
 def fit_and_compare(
     source: Source, names: Sequence[str], make: Maker, scale: str = "free", budget: str = "quick"
 ) -> Compared:

@@ -148,7 +148,7 @@ MOST_HELPERS = 7
 
 @contextmanager
 def helped(wanted: int, prepare: Callable[[], None]) -> Iterator[Callable[[Sequence[Job]], list[Any]]]:
-    """A function from jobs to their answers, in order. Up to `wanted` helpers call `prepare`, then join in."""
+    """A function from jobs to their answers, in order. Up to `wanted` helpers `prepare`, then join in."""
     with ExitStack() as stack:
         stack.enter_context(muted("joblib.externals.loky"))  # it warns when it renews a process
         helpers = {}

@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 from ..support.checks import AnyArray, Floats, as_choice, as_list, as_positions, warn
+from ..support.showing import with_clock
 from .cells import Cell, as_typed, match_name, read_number, read_state, tidy
 from .columns import Column, gathering, named_like_id, to_days, to_numbers, to_truths, votes
 from ppcnb.tables.grids import (
@@ -246,6 +247,7 @@ def as_series(table: Table, column: Column, as_text: bool) -> pd.Series:
     return whole_if_possible(values)
 
 
+@with_clock
 def read_table(
     path: str | os.PathLike[str],
     *,

@@ -19,7 +19,7 @@ from ..data.datasets import Split
 from ..metrics.cross_normalised import marginal_log_likelihood, noisy_scale, rmse
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES, make_model
 from ..support.checks import AnyArray, Floats, Positions, as_choice, as_count, as_floats, as_positions
-from ..support.showing import html_table, progress_bar
+from ..support.showing import html_table, progress_bar, with_clock
 from .selection import METHODS, select
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 ORACLE_NAMES = ("oracle", "nkn")
 
 
+@with_clock
 def pretrain_oracle(split: Split, budget: str = "standard", seed: int = 0, **settings: Any) -> Model:
     """The oracle of this split, to pass to any number of runs. `settings` are the `nkn` model's keywords."""
     X, y = np.vstack([split.train.X, split.pool.X]), np.concatenate([split.train.y, split.pool.y])
@@ -99,6 +100,7 @@ def _check_split(split: Split) -> None:
         raise ValueError("split has no test rows, so there are no targets. Give it some.")
 
 
+@with_clock
 def replay(
     split: Split,
     picks: AnyArray,
@@ -175,6 +177,7 @@ def _batch_size(split: Split, rounds: int, q: int | None) -> int:
     return q
 
 # %% ../../nbs/4_tal/406_loop.ipynb #91fa87e3
+@with_clock
 def run_tal(
     split: Split,
     selector: str | Model = "gp",
@@ -233,6 +236,7 @@ def run_tal(
     return TALRun(pd.DataFrame(rows), picks, split, settings)
 
 # %% ../../nbs/4_tal/406_loop.ipynb #1140678e
+@with_clock
 def learning_curves(
     table: pd.DataFrame, metric: str = "log_likelihood", by: str = "acquisition", baseline: str | None = None
 ) -> pd.DataFrame:

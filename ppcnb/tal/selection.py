@@ -26,7 +26,7 @@ from ppcnb.support.checks import (
     as_positive,
     warn,
 )
-from ..support.showing import html_table, progress_bar
+from ..support.showing import html_table, progress_bar, with_clock
 from ..support.threads import in_parallel, own_threads
 from .batch import Batch, first_best
 from .factor import greedy_from_factor
@@ -128,6 +128,7 @@ def _informed(p: Predictive, batch: Batch, method: str, trust_draws: bool) -> in
     return min(count, batch.capacity)
 
 # %% ../../nbs/4_tal/403_select.ipynb #fef00281
+@with_clock
 @own_threads()
 def select(
     p: Predictive,
