@@ -12,7 +12,6 @@ import base64
 import html
 import io
 import logging
-import math
 import os
 import re
 import sys
@@ -99,10 +98,10 @@ class Bar(tqdm):
 
     @property
     def is_due(self) -> bool:
-        return not self.disable and time.time() >= getattr(self, "start_t", math.inf) + self.delay
+        return hasattr(self, "start_t") and not self.disable and time.time() >= self.start_t + self.delay
 
     def refresh(self, *arguments: Any, **keywords: Any) -> None:
-        if self.is_due:
+        if self.is_due or not hasattr(self, "start_t"):  # with no delay, it is drawn while it is made
             super().refresh(*arguments, **keywords)
 
     def close(self) -> None:
