@@ -181,9 +181,9 @@ def test_a_column_that_the_candidates_lack_is_a_note(note, offered):
     assert any("'other' is not in the" in each for each in made.notes)
 
 
-@pytest.mark.parametrize("name", ["heat", "base"])
-def test_a_factor_under_two_names_is_no_note(name):
-    runs = GRID[::5].assign(y=range(8))
+@pytest.mark.parametrize(("name", "zero"), [("heat", 0), ("heat", 273), ("base", 0)])
+def test_a_factor_under_two_names_is_no_note(name, zero):
+    runs = GRID[::5].assign(y=range(8), heat=GRID.heat + zero)
     with pytest.raises(ValueError, match=f"no column '{name}'"):
         ppcnb.plan(runs, "y", pool=GRID.rename(columns={name: "something else"}))
 
@@ -212,13 +212,19 @@ def test_a_result_with_two_meanings_is_refused(cell, message):
 
 @pytest.mark.parametrize(
     ("encoding", "level"),
-    [("cp1251", "этанол"), ("cp1253", "νερό"), ("gbk", "乙醇"), ("cp932", "エタノール")],
+    [("cp1251", "этанол"), ("cp1251", "да"), ("cp1253", "νερό"), ("gbk", "乙醇"), ("cp932", "エタノール")],
 )
 def test_another_alphabet_is_not_read_as_western(encoding, level):
     Path("runs.csv").write_bytes(f"solvent,y\n{level},3\noil,4\n".encode(encoding))
     with pytest.raises(ValueError, match="CSV UTF-8.*encoding"):
         ppcnb.read_table("runs.csv")
     assert ppcnb.read_table("runs.csv", encoding=encoding).solvent[0] == level
+
+
+@pytest.mark.parametrize("level", ["Größe", "ação", "créée", "12 Å³", "±5 °C", "à", "hääyö"])
+def test_western_text_is_not_taken_for_another_alphabet(level):
+    Path("runs.csv").write_bytes(f"solvent,y\n{level},3\noil,4\nair,5\n".encode("cp1252"))
+    assert ppcnb.read_table("runs.csv").solvent[0] == level
 
 
 def part(low, high, step, total):

@@ -114,9 +114,9 @@ def test_samples_and_neighbours_break_nothing(seed):
 def test_no_space_with_a_valid_setting_is_refused(seed):
     entries, rules, *_ = (random_problem if seed % 4 == 3 else tight_problem)(seed)
     row = space_of(entries, *map(written, rules)).sample(seed, size=2).to_dict("records")[0]
-    for weights, sign, constant in rules:  # an equality may be solved by a fraction that has no end
+    for weights, sign, constant in rules:  # a limit may be met only by a fraction that has no end
         total = sum(exact(weight) * exact(row[name]) for name, weight in weights.items())
-        assert abs(total - constant) < 1e-8 if sign == "==" else COMPARE[sign](total, constant)
+        assert COMPARE[sign](constant if abs(total - constant) < 1e-8 else total, constant)
 
 
 @settings(max_examples=15)

@@ -67,8 +67,7 @@ def _beside_pool(
 # %% ../../nbs/7_planner/708_sources.ipynb #bd690f23
 def _could_be_one(own: Column, theirs: Column) -> bool:
     if own.is_number.all() and theirs.is_number.all():
-        a, b = (np.fmin(*column.readings.T) for column in (own, theirs))
-        return bool(len(a) and a.min() <= b.max() and b.min() <= a.max())
+        return bool(len(own.cells))  # in other units, the same factor has quite other numbers
     return bool({*map(level_key, own.labels[1])} & {*map(level_key, theirs.labels[1])} - {""})
 
 # %% ../../nbs/7_planner/708_sources.ipynb #d7075bf4

@@ -50,6 +50,9 @@ def within_limit(count: int, limit: int, what: str) -> None:
         )
 
 # %% ../../nbs/8_inputs/802_grids.ipynb #2030e7b5
+_NOT_WESTERN = re.compile(rb"([\x80-\xff])(?!\1\1)[\xa1-\xff]{2}|(?<![A-Za-z])[\xc0-\xff]{2}(?![A-Za-z])")
+
+
 def decode(data: bytes, file: str, encoding: str | None = None) -> str:
     """The text of a file."""
     if encoding:
@@ -62,7 +65,7 @@ def decode(data: bytes, file: str, encoding: str | None = None) -> str:
     allowed = ["utf_8", "utf_16", "utf_32", "cp1252"]
     text = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=allowed).best()
     is_guessed = text is not None and not text.encoding.startswith("utf")
-    if text is None or is_guessed and re.search(rb"([\x80-\xff])(?!\1\1)[\xa1-\xff]{2}", data):
+    if text is None or is_guessed and _NOT_WESTERN.search(data):
         raise ValueError(
             "it is not text in a known encoding. Save it as CSV UTF-8 or .xlsx, or name its "
             f"{option('encoding')}"
