@@ -85,11 +85,11 @@ def test_a_run_that_cannot_be_the_best_is_named(time, require, reason):
     assert any("row 6" in note and reason in note for note in made.notes)
 
 
-@pytest.mark.parametrize("offer", ["space", "pool"])
-def test_select_and_predict_have_one_fit(offer):
+@pytest.mark.parametrize(("offer", "hottest"), [("space", 150), ("pool", 150), ("space", 900)])
+def test_select_and_predict_have_one_fit(offer, hottest):
     runs = GRID[GRID.ligand.isin(LIGANDS[:4])].sample(12, random_state=0)
     runs = runs.assign(y=runs.heat / 2 + 3 * runs.ligand.str.len() + np.arange(12) % 3)
-    levels = {"ligand": LIGANDS, "base": ["KOH", "CsF"], "heat": [10, 15, 20, 50, 80, 150]}
+    levels = {"ligand": LIGANDS, "base": ["KOH", "CsF"], "heat": [10, 15, 20, 50, 80, hottest]}
     offered = {"space": levels, "pool": pd.DataFrame(product(*levels.values()), columns=list(levels))}
     picks = ppcnb.plan(runs, "y", goal="max", **{offer: offered[offer]}).picks
     runs.to_csv("runs.csv", index=False)
@@ -221,7 +221,7 @@ def test_another_alphabet_is_not_read_as_western(encoding, level):
     assert ppcnb.read_table("runs.csv", encoding=encoding).solvent[0] == level
 
 
-@pytest.mark.parametrize("level", ["Größe", "ação", "créée", "12 Å³", "±5 °C", "à", "hääyö"])
+@pytest.mark.parametrize("level", ["Größe", "ação", "créée", "Å³ per µg", "±5 °C", "à", "hääyö"])
 def test_western_text_is_not_taken_for_another_alphabet(level):
     Path("runs.csv").write_bytes(f"solvent,y\n{level},3\noil,4\nair,5\n".encode("cp1252"))
     assert ppcnb.read_table("runs.csv").solvent[0] == level

@@ -87,7 +87,8 @@ def _runs_left(
 ) -> str:
     """`count(slack, limit)` gives the runs after this batch that reach `slack` times the tolerance."""
     enough = RESULTS_PER_FACTOR * n_factors
-    if n_results >= enough and (more := count(1, min(n_results - n_picked, MOST_RUNS))) is not None:
+    limit = min(n_results, MOST_RUNS)
+    if n_results >= enough and count(0.9, limit) is not None and (more := count(1, limit)) is not None:
         total = f"All of them would take about {more + n_picked:,} more run{'s' * (more + n_picked != 1)}"
         return f"{total}, counting this batch." if n_picked else f"{total}."
     if n_results >= max(30, 2 * enough) and count(3, MOST_RUNS) is None:

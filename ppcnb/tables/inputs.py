@@ -207,7 +207,7 @@ class Design:
         """For each column that varies, the values that set its scale."""
         own = logged(self.measured, self.inputs)
         wider = own if self.candidates is None else np.vstack([own, logged(self.candidates, self.inputs)])
-        has_varied = 5 * np.ptp(own, axis=0) >= np.ptp(wider, axis=0)
+        has_varied = varies(own)
         like = {j: (own if has_varied[j] else wider)[:, j] for j in np.flatnonzero(varies(wider)).tolist()}
 
         def signature(j: int) -> list[tuple[float, float]]:
