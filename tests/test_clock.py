@@ -65,23 +65,23 @@ def test_every_public_function_that_can_be_slow_has_a_clock():
     assert [name for name, each in slow.items() if each.__code__ is not with_clock(print).__code__] == []
 
 
-def test_the_outermost_call_shows_a_clock_and_leaves_only_its_messages(watch):
+def test_a_long_call_shows_a_clock_and_leaves_only_its_messages(watch):
     terminal = watch()
 
     @with_clock
     def inner():
-        assert terminal.wait_for("a_long_name: 00:0")
+        assert terminal.wait_for("Working: 00:0")
         say("Hm.")
-        assert terminal.wait_for("a_long_name: 00:0", terminal.getvalue().count("a_long_name") + 1)
+        assert terminal.wait_for("Working: 00:0", terminal.getvalue().count("Working") + 1)
 
     @with_clock
-    def a_long_name():
+    def outer():
         inner()
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        a_long_name()
-    assert terminal.screen() == ["Hm.", ""] and "inner" not in terminal.getvalue()
+        outer()
+    assert terminal.screen() == ["Hm.", ""]
 
 
 def test_a_bar_that_makes_no_step_is_still_redrawn(watch):

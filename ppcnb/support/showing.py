@@ -25,7 +25,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
-from tqdm import tqdm
+from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 import ppcnb
 from .threads import muted
@@ -110,6 +110,10 @@ class Bar(tqdm):
         super().close()
 
 
+# tqdm's usual lock holds a semaphore too, which a process that we stop would leave behind.
+Bar.set_lock(TqdmDefaultWriteLock.th_lock)
+
+
 def progress_bar(total: int | None, label: str, progress: bool | None = None, unit: str = "step") -> tqdm:
     """A bar to use in a `with` block; call `update()` on it as work is done."""
     shown = is_watched() if progress is None else progress
@@ -123,7 +127,7 @@ _clock_line = [""]  # what is on the screen
 
 def show_clock(text: str) -> None:
     """Replaces the clock's line. The cursor stays at its start, so that any other output covers it."""
-    with tqdm.get_lock():
+    with Bar.get_lock():
         if text or _clock_line[0]:
             print(f"\r{text.ljust(len(_clock_line[0]))}\r", end="", file=sys.stderr, flush=True)
         _clock_line[0] = text
@@ -131,18 +135,18 @@ def show_clock(text: str) -> None:
 
 def say(message: str) -> None:
     """One line on stderr, clear of any progress bar or clock."""
-    with tqdm.get_lock():
+    with Bar.get_lock():
         show_clock("")
-        tqdm.write(" ".join(message.split()), file=sys.stderr)
+        Bar.write(" ".join(message.split()), file=sys.stderr)
         sys.stderr.flush()
 
 
-def _tick(label: str, stop: threading.Event) -> None:
+def _tick(stop: threading.Event) -> None:
     started, pause = time.monotonic(), CLOCK_DELAY
     while not stop.wait(pause):
-        with tqdm.get_lock():
+        with Bar.get_lock():
             bars = [bar for bar in Bar._instances if isinstance(bar, Bar) and bar.is_due]
-            show_clock("" if bars else f"{label}: {tqdm.format_interval(time.monotonic() - started)}")
+            show_clock("" if bars else f"Working: {tqdm.format_interval(time.monotonic() - started)}")
             for bar in bars:
                 bar.refresh()
         pause = CLOCK_TICK
@@ -160,7 +164,7 @@ def with_clock(function: Function) -> Function:
         if _HAS_CLOCK.get() or not is_watched():
             return function(*arguments, **keywords)
         stop, outside = threading.Event(), _HAS_CLOCK.set(True)
-        clock = threading.Thread(target=_tick, args=(function.__name__, stop), daemon=True)
+        clock = threading.Thread(target=_tick, args=(stop,), daemon=True)
         # A model has `progress` among its settings.
         if keywords.get("progress", getattr(next(iter(arguments), None), "progress", None)) is False:
             stop.set()
