@@ -74,7 +74,8 @@ def test_stored_outputs_are_clean(path):
     notebook = nbformat.read(path, as_version=4)
     assert complaints(notebook) == []
     for output in outputs(notebook):
-        output.get("data", {}).pop("image/png", None)
+        if figure := output.get("data", {}).pop("image/png", None):
+            assert base64.b64decode(figure).startswith(b"\x89PNG"), "Quarto would stop at this figure"
     assert not re.search(r"(?<![\w.~])/(home|root|Users|work|tmp)/", json.dumps(outputs(notebook)))
     assert path.stat().st_size < 400_000
 

@@ -121,7 +121,8 @@ def as_page(path: Path) -> NotebookNode:
             elif is_results_page and "#| code-fold" not in cell.source:
                 cell.source = f"#| code-fold: true\n{cell.source}"
             cell.source = re.sub(r"^#\| export$", "#| classes: exported", cell.source, flags=re.MULTILINE)
-            if "fig-alt" not in cell.source and any("image/png" in o.get("data", {}) for o in cell.outputs):
+            kinds = [kind for output in cell.outputs for kind in output.get("data", {})]
+            if "fig-alt" not in cell.source and any(kind.startswith("image/") for kind in kinds):
                 cell.source = f'#| fig-alt: "{alt_text(opening[1], notebook.cells, place)}"\n{cell.source}'
         cells.append(cell)
     notebook.cells = cells
