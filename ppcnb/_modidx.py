@@ -2819,6 +2819,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'ppcnb.tables.cells': { 'ppcnb.tables.cells.Moment': ('8_inputs/cells.html#moment', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.Number': ('8_inputs/cells.html#number', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells._digits': ('8_inputs/cells.html#_digits', 'ppcnb/tables/cells.py'),
+                                    'ppcnb.tables.cells._loosely': ('8_inputs/cells.html#_loosely', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells._magnitude': ('8_inputs/cells.html#_magnitude', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells._parsed': ('8_inputs/cells.html#_parsed', 'ppcnb/tables/cells.py'),
                                     'ppcnb.tables.cells.as_typed': ('8_inputs/cells.html#as_typed', 'ppcnb/tables/cells.py'),

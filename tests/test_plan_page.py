@@ -121,3 +121,11 @@ def test_a_figures_labels_are_text_in_any_script(tables):
     )
     labels = {text for each in figures for text in ElementTree.fromstring(base64.b64decode(each)).itertext()}
     assert {"温度", "<b> & $x$"} <= labels
+
+
+def test_whatever_is_too_wide_for_a_phone_scrolls_and_shows_that_it_does(tables):
+    ppcnb.plan(tables, "y", pool="pool.csv", goal="max", out="p.csv")
+    page = Path("p.html").read_text(encoding="utf-8")
+    wide = re.findall(r"(<[^<>]*>)\s*<(?:table|img)\b", page)
+    assert len(wide) > 5 and all('class="scroll"' in parent for parent in wide)
+    assert re.search(r"\.scroll {[^}]*overflow-x: auto[^}]*gradient", page) and "width=device-width" in page

@@ -1,11 +1,14 @@
 """Inputs on which the planner once gave wrong advice, and the properties that rule their kinds out."""
 
 import io
+import re
+import runpy
 import subprocess
 import sys
 from itertools import product
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -227,6 +230,26 @@ def test_western_text_is_not_taken_for_another_alphabet(level):
     assert ppcnb.read_table("runs.csv").solvent[0] == level
 
 
+def test_an_empty_file_among_the_runs_is_named():
+    Path("lost.csv").touch()
+    made = ppcnb.plan([TIMED.assign(y=["pending", *TIMED.y[1:]]), "lost.csv"], "y", space=RANGES, q=0)
+    assert "lost.csv has no rows." in made.notes and any("row 0: pending" in note for note in made.notes)
+
+
+def test_full_width_brackets_name_the_same_column():
+    runs = TIMED.rename(columns={"time": "time （h）", "y": "y （%）"})
+    made = ppcnb.plan(runs, "y (%)", space={"heat": RANGES["heat"], "time (h)": RANGES["time"]})
+    assert_allclose(made.picks.prediction, ppcnb.plan(TIMED, "y", space=RANGES).picks.prediction)
+
+
+def test_a_workbook_with_a_slip_gets_its_error_and_no_other_message(recwarn):
+    runs = TIMED.assign(heat=["about 40", *TIMED.heat[1:]], note=["foam", *[None] * 5])
+    runs.to_excel("runs.xlsx", index=False)
+    with pytest.raises(ValueError, match="'about 40' is not a number"):
+        ppcnb.plan("runs.xlsx", "y", space=RANGES)
+    assert not recwarn.list
+
+
 def part(low, high, step, total):
     return {"low": low, "high": high, "step": step, "total": total}
 
@@ -262,3 +285,17 @@ def test_what_a_library_prints_stays_out_of_the_csv():
         [sys.executable, "-c", NOISY_SOLVER, *line], capture_output=True, text=True, check=True
     )
     assert "debug" in done.stderr and pd.read_csv(io.StringIO(done.stdout)).pick.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_the_campaign_guides_tips_work_as_written(monkeypatch):
+    guide = nbformat.read(Path(__file__).parents[1] / "nbs/6_guides/603_campaign.ipynb", 4)
+    for line, _, rest in (cell.source.partition("\n") for cell in guide.cells):
+        if line.startswith("%%writefile"):
+            Path(line.split()[1]).write_text(rest, encoding="utf-8")
+    options = "--space space.csv --y yield --goal max --y impurity --goal min"
+    cli(f"select start.csv {options} -q 6 --out day1.xlsx")
+    monkeypatch.setattr(sys, "argv", ["lab.py", "day1.xlsx"])
+    runpy.run_path("lab.py")
+    pd.read_excel("day1.xlsx").assign(error=1).to_excel("day1.xlsx", index=False)
+    (tip,) = re.findall(r"`(--sd [^`]+)`", "".join(cell.source for cell in guide.cells))
+    assert "Fitting bgp to 6 rows" in cli(f"select day1.xlsx {options} {tip}").stderr

@@ -261,11 +261,12 @@ def settings_in_space(space: Space, inputs: Sequence[Input], X: Floats) -> pd.Da
 def check_runs_in_space(space: Space, inputs: Sequence[Input], runs: Runs) -> np.ndarray:
     """Whether each run lies in the space. It refuses a wrong total, and names a level that is not in it."""
     settings = settings_in_space(space, inputs, runs.X)
+    with_labels = [name for name in settings if match_name(name, [a.name for a in inputs if a.categories])]
     for table, rows in zip(runs.tables, runs.split(np.arange(len(settings)))):
         for mixture in space.mixtures if len(table) else ():
             if wrong := [*compress(table.rows, ~mixture.holds(settings.iloc[rows], WEIGHING))]:
                 object_to(f"{table.file}, {list_rows(wrong)}: the parts do not keep {mixture}. Correct them.")
-        for name, cells in settings.iloc[rows].items():
+        for name, cells in settings.iloc[rows][with_labels].items():
             if lacking := np.flatnonzero(cells.isna()).tolist():
                 warn(table.column(name).about(lacking, "is not a level of the space, so it is never picked."))
     return space.contains(settings, AS_RUN) if len(settings) else np.zeros(0, bool)

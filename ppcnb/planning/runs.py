@@ -115,7 +115,7 @@ def _report(table: Table, state: np.ndarray, reasons: np.ndarray) -> pd.DataFram
         {"row": table.rows, "state": np.where(reasons == "", state, LEFT_OUT), "reason": reasons}
     )
     rows = pd.concat([own, others]).sort_values("row") if len(others) else own
-    return rows.assign(file=table.file)[["file", "row", "state", "reason"]]
+    return rows.assign(file=table.file)[["file", "row", "state", "reason"]].astype({"row": int})
 
 
 def read_runs(

@@ -171,6 +171,8 @@ def _with_runs(
     shared = [name for name in sources.input_names() if name not in aside]
     inputs, reasons = learn_inputs(shared, [*filter(None, in_use)], offered, declared)
     inputs, descriptors, notes = with_descriptors(inputs, described, reader)
+    if any(map(len, tables)):
+        notes += [f"{table.file} has no rows." for table in sources.measured if not len(table)]
 
     runs = read_runs(tables, all_states, inputs, names, options.id)
     responses = {

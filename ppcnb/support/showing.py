@@ -243,7 +243,8 @@ h1 { font-size: 1.6rem; line-height: 1.25; } h2 { font-size: 1.2rem; margin-top:
     linear-gradient(to left, rgb(0 0 0 / 30%), transparent) right / 14px 100% no-repeat scroll; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .5rem; text-align: left; border-bottom: 1px solid #ddd; }
-td { white-space: pre; vertical-align: top; } th { border-bottom: 2px solid #555; vertical-align: bottom; }
+td { white-space: pre; vertical-align: top; }
+th { border-bottom: 2px solid #555; vertical-align: bottom; word-break: keep-all; }
 td.long { white-space: pre-wrap; min-width: 11rem; }
 tr > :first-child { position: sticky; left: 0; background: #fff; }
 tr > td.long:first-child { min-width: 7rem; overflow-wrap: anywhere; }

@@ -11,7 +11,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -45,10 +45,16 @@ def tidy(cell: Cell) -> str:
     return " ".join(text.split())
 
 # %% ../../nbs/8_inputs/801_cells.ipynb #8334b6c6
+_NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+
+
+def _loosely(name: str) -> str:
+    return tidy(name).translate(_NARROW).casefold()
+
+
 def match_name(wanted: str, names: Sequence[str]) -> str | None:
     """The one name that `wanted` means, if there is one."""
-    spellings: tuple[Callable[[str], str], ...] = (tidy, lambda name: tidy(name).casefold())
-    for spelling in spellings:
+    for spelling in (tidy, _loosely):
         found = [name for name in names if spelling(name) == spelling(wanted)]
         if len(found) == 1:
             return found[0]

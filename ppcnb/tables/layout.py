@@ -121,7 +121,8 @@ _LABEL = re.compile("|".join(rf"(?P<k{k}>{words})(?![\w-])" for k, words in enum
 
 
 def _values(grid: Grid, rows: Sequence[int], way: int) -> pd.DataFrame:
-    numbers = ([(read_number(cell) or (None, None))[way] for cell in grid.rows[row - 1]] for row in rows)
+    cells = (enumerate(grid.rows[row - 1]) for row in rows)  # a workbook's rows differ in length
+    numbers = [{j: (read_number(cell) or (None, None))[way] for j, cell in own} for own in cells]
     return pd.DataFrame(numbers, index=rows, dtype=float)
 
 
