@@ -250,6 +250,11 @@ def test_a_workbook_with_a_slip_gets_its_error_and_no_other_message(recwarn):
     assert not recwarn.list
 
 
+def test_a_limit_on_a_factors_short_name_is_not_taken_for_one_on_a_response():
+    with pytest.raises(ValueError, match="temperature"):
+        ppcnb.plan(None, "y", space={"temperature": (20, 120)}, require="temp <= 80")
+
+
 def part(low, high, step, total):
     return {"low": low, "high": high, "step": step, "total": total}
 

@@ -47,7 +47,8 @@ def _is_filled(column: Column | None) -> bool:
 def _future_response(text: str, names: Sequence[str]) -> list[str]:
     lone = re.fullmatch(r"(?:[\d.,-]+%? *[<≤]=?)?([^<>=≤≥!+*-]+)[<>≤≥]=?[^<>=]+", text)
     name = tidy(lone[1]) if lone else ""
-    if not name or read_number(name) or get_close_matches(name.lower(), [each.lower() for each in names]):
+    own, known = name.lower(), [each.lower() for each in names]
+    if not name or read_number(name) or get_close_matches(own, known) or own[:4] in {a[:4] for a in known}:
         return []
     warn(f"{name!r} is no factor, so it is taken for a response that you will measure. Give it a column.")
     return [name]
