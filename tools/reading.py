@@ -40,7 +40,8 @@ def neighbours(path: Path) -> dict[str, Path]:
     if path in main:
         found["In more depth"] = next((page for page in later[:1] if page not in main), None)
     elif path.parent.name < "6":
-        found["Back to the main path"] = next(p for p in later if p in main)
+        furthest = max(main.index(page) for page in main if page not in later)
+        found["Back to the main path"] = next(page for page in later if page in main[furthest:])
     pages = list(found.values())
     return {words: page for k, (words, page) in enumerate(found.items()) if page and page not in pages[:k]}
 
