@@ -1,0 +1,1 @@
+"""Times every public function, model and command. Run `python -m benchmarks --help` in a clone."""
