@@ -12,8 +12,9 @@ from scipy.stats import multivariate_normal
 from sklearn.datasets import load_diabetes
 
 from ppcnb import PPCWarning, Predictive, compare, xll
-from ppcnb.core.posterior import rbf_kernel
-from ppcnb.metrics.batches import BATCH_RULES, choose_batches
+from ppcnb.core.posterior import condition, kernel_predictive, rbf_kernel
+from ppcnb.core.predictive import rescaled
+from ppcnb.metrics.batches import BATCH_RULES, _rough_tiles, by_strips, choose_batches, most_correlated
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.metrics.oracle import Oracle
 
@@ -210,3 +211,16 @@ def test_transposed_draws_get_a_hint(problem):
 def test_bad_arguments_are_refused(problem, change, message):
     with pytest.raises(ValueError, match=message):
         xll(**{**dict(zip(("candidate", "reference", "y"), problem)), **change})
+
+
+@pytest.mark.parametrize("noise_var", [0.3, 1e-3, 1e-8])
+def test_screening_a_gp_chooses_the_batches_that_strips_do(noise_var):
+    rng = np.random.default_rng(0)
+    seen, X = rng.normal(size=(300, 3)), rng.normal(size=(2100, 3))
+    X[:100] = X[100:200] + 1e-5 * rng.normal(size=(100, 3))  # near ties, which rounding could reorder
+    learnt = condition(rbf_kernel(1.0), seen, rng.normal(size=300), noise_var)
+    p, anchors = rescaled(kernel_predictive(learnt, X, noise_var), 30.0, 1.0)[::-1], np.arange(2100)
+    tile_at, error = _rough_tiles(p)
+    gaps = np.abs(tile_at(slice(500), slice(500, None)) - p.corr(slice(500), slice(500, None), noisy=True))
+    assert (gaps.max(axis=1) <= error[:500]).all()
+    assert (most_correlated(p, anchors, 4, seed=0) == by_strips(p, anchors, 4, seed=0)).all()

@@ -10,6 +10,7 @@ __all__ = ['RATIOS', 'MARGIN', 'Averaged', 'Linearised', 'Tangent', 'linearise',
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import product
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,12 +69,6 @@ class Linearised(NamedTuple):
     def residuals(self) -> Floats:
         return self.y - self.means.mean(axis=1)
 
-
-def _array(values: Tensor | None) -> np.ndarray:
-    if values is None:
-        return np.empty(0)
-    return values.detach().to("cpu", torch.promote_types(values.dtype, torch.float32)).numpy()
-
 # %% ../../nbs/8_inputs/817_linearised.ipynb #7fa3d9a9
 class Tangent:
     """A network's tangent features, scaled so that the `train` rows have a mean prior variance of 1."""
@@ -106,31 +101,59 @@ class Tangent:
             means, noise_var = self.network.outputs(X)
         return layer_features(self.network, X, means.mean(1), recorder), means, noise_var
 
-    def at(self, X: Tensor, root: Tensor | None) -> list[np.ndarray]:
-        """A batch's features, times any `root`, with its members' means and decoded noise variances."""
+    def at(self, X: Tensor, root: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """A batch's features, times any upper triangular `root`, with its means and any noise variances."""
         by_layer, means, noise_var = self._run(X)
         features = self.layers[0].left.new_zeros(len(X), self.layers[0].left.shape[1])
         for _, share in by_layer:
             features += share
-        return [_array(each) for each in (features if root is None else features @ root, means, noise_var)]
+        if root is not None:
+            for start in reversed(range(0, len(root), 128)):  # strips of columns skip the root's zeros
+                strip, stop = slice(start, start + 128), start + 128
+                features[:, strip] = features[:, :stop] @ root[:stop, strip]
+        return features, means, noise_var
 
 # %% ../../nbs/8_inputs/817_linearised.ipynb #07942f18
-def _joined(parts: list[list[np.ndarray]], name: str) -> Linearised:
-    found = Linearised(*(np.concatenate(each, dtype=float) for each in zip(*parts)))
-    as_vector(found.means.sum(axis=1) + found.features.sum(axis=1), f"The output or its gradient at {name}")
+class _Stack:
+    """Collects batches in one array of float64, which starts with room for the `expected` rows."""
+
+    def __init__(self, expected: int) -> None:
+        self.expected, self.count, self.room = expected, 0, np.empty(0)
+
+    def add(self, batch: Tensor | Floats | None) -> None:
+        if batch is None or not len(batch):
+            return
+        start, self.count = self.count, self.count + len(batch)
+        if self.count > len(self.room):
+            larger = np.empty((max(self.expected, 2 * start, self.count), *batch.shape[1:]))
+            larger[:start] = self.room[:start] if start else 0
+            self.room = larger
+        if isinstance(batch, Tensor):  # torch shares the copying among the cores
+            torch.from_numpy(self.room[start : self.count]).copy_(batch.detach().cpu())
+        else:
+            self.room[start : self.count] = batch
+
+
+def _checked(stacks: list[_Stack], name: str) -> Linearised:
+    found = Linearised(*(each.room[: each.count] for each in stacks))
+    totals = torch.from_numpy(found.features).sum(1).numpy() + found.means.sum(axis=1)
+    as_vector(totals, f"The output or its gradient at {name}")
     as_nonnegative(found.noise_var, "The decoded variance", len(found.noise_var))
     return found
 
 
 def linearise(rows: Rows, tangents: Sequence[Tangent], root: Tensor | None = None) -> list[Linearised]:
     """The rows as each of `tangents` sees them. They are read once, since a loader may shuffle them."""
-    parts, first = [], tangents[0]
+    first, expected = tangents[0], length_hint(rows.X)
+    stacks = [[_Stack(expected) for _ in Linearised._fields] for _ in tangents]
     root = None if root is None else root.to(first.layers[0].left)
     with progress_bar(None, f"linearising at {rows.name}", unit="row") as bar:
         for X, y in first.network.batches(rows, first.size):
-            parts.append([[*tangent.at(X, root), y] for tangent in tangents])
+            for tangent, own in zip(tangents, stacks):
+                for stack, batch in zip(own, [*tangent.at(X, root), y]):
+                    stack.add(batch)
             bar.update(len(X))
-    return [_joined(list(each), rows.name) for each in zip(*parts)]
+    return [_checked(own, rows.name) for own in stacks]
 
 # %% ../../nbs/8_inputs/817_linearised.ipynb #5acf661c
 RATIOS = torch.logspace(-3, 1, 25, dtype=torch.float64)

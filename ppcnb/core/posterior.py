@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Kernel', 'JITTER', 'MAX_KEPT_ENTRIES', 'rbf_kernel', 'Conditioning', 'condition', 'condition_through',
-           'kernel_batches', 'ConditionedCovariance', 'kernel_diagonal', 'kernel_predictive']
+           'kernel_batches', 'ConditionedCovariance', 'kernel_diagonal', 'kernel_predictive', 'prior_and_features']
 
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #97a38083
 from collections.abc import Callable
@@ -159,3 +159,12 @@ def kernel_predictive(learnt: Conditioning, X: AnyArray, noise_var: AnyArray) ->
     X = X.cpu().numpy() if hasattr(X, "cpu") else X
     covariance = ConditionedCovariance(learnt, X, kernel_diagonal(learnt.kernel, X))
     return Predictive(covariance.mean, covariance, noise_var)
+
+# %% ../../nbs/0_foundations/007_gp_posterior.ipynb #a557233d
+def prior_and_features(p: Predictive) -> tuple[Callable[[slice, slice], Floats], Floats] | None:
+    """Blocks of the prior, and F, if p's covariance is the prior less F Fᵀ and it has kept F."""
+    own = p._covariance
+    if not isinstance(own, ConditionedCovariance) or own._kept is None or own.learnt.middle is not None:
+        return None
+    X, features = own.X[p._points], p._unit * rows_at(own._kept[0], p._points)
+    return lambda down, across: p._unit**2 * own.learnt.kernel(X[down], X[across]), features

@@ -7,9 +7,12 @@ __all__ = ['SCREENED_FROM', 'SPARE', 'BATCH_RULES', 'strongest', 'by_strips', 'm
            'batches_at', 'choose_batches']
 
 # %% ../../nbs/3_xll/302_batches.ipynb #a7ca46d5
+from collections.abc import Callable
+
 import numpy as np
 
 from ..core.covariance import row_slices
+from ..core.posterior import prior_and_features
 from ..core.predictive import Predictive, batch_covariances, factor_of, inverse_scale
 from ..support.checks import Floats, Positions, as_choice, as_count
 from ..support.threads import in_parallel, own_threads
@@ -50,20 +53,36 @@ SCREENED_FROM = 2000
 SPARE = 5
 
 
+def _rough_tiles(p: Predictive) -> tuple[Callable[[slice, slice], np.ndarray], Floats]:
+    """Tiles of the noisy correlations in single precision, and a bound on the rounding in each row."""
+    scale = inverse_scale(p.var + p.noise_var)
+
+    def single(block: Floats, down: slice, across: slice) -> np.ndarray:
+        block *= scale[across]
+        return np.multiply(block, scale[down, None], out=np.empty(block.shape, np.float32))
+
+    def rounding(terms: int, variances: Floats) -> Floats:
+        lengths = np.sqrt(variances) * scale
+        return (terms + 8) * 1.01 * 2.0**-24 * lengths * lengths.max()
+
+    if (factor := factor_of(p)) is not None:
+        unit = (factor * scale[:, None]).astype(np.float32)
+        return lambda down, across: unit[down] @ unit[across].T, rounding(unit.shape[1], p.var)
+    if parts := prior_and_features(p):
+        prior, features = parts
+        error = rounding(features.shape[1], p.var + np.vecdot(features, features))
+        if np.median(error) < 0.02 * np.median(p.var * scale**2):
+            unit = (features * scale[:, None]).astype(np.float32)
+            return lambda *at: single(prior(*at), *at) - unit[at[0]] @ unit[at[1]].T, error
+    return lambda *at: single(p.cov(*at), *at), rounding(0, p.var)
+
+
 def _screened(p: Predictive, length: int, signed: bool) -> tuple[Positions, Floats]:
     """Each point's candidates, ascending, and a bound on its correlation with any other point."""
     from ppcnb.kernels.passes import screen
 
-    scale, factor = inverse_scale(p.var + p.noise_var), factor_of(p)
-    unit = None if factor is None else (factor * scale[:, None]).astype(np.float32)
-
-    def tile_at(down: slice, across: slice) -> np.ndarray:
-        if unit is not None:
-            return unit[down] @ unit[across].T
-        return (p.cov(down, across) * scale[down, None] * scale[across]).astype(np.float32)
-
+    tile_at, error = _rough_tiles(p)
     values, places = screen(tile_at, len(p), length, signed)
-    error = ((0 if unit is None else unit.shape[1]) + 4) * 2.0**-23 * p.std * scale * (p.std * scale).max()
     return np.sort(places, axis=1), values[:, -1] + error + 1e-30
 
 # %% ../../nbs/3_xll/302_batches.ipynb #8e95b8d1

@@ -9,6 +9,7 @@ __all__ = ['MAX_WEIGHTS', 'CURVATURE_SHARE', 'jacobian', 'evidence_update', 'cal
 import itertools
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from torch import Tensor
 from ..core.contract import FitError
 from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive
-from .linear import latent_variances, posterior_root
+from .linear import latent_variances, precision_root
 from .network import Architecture, sensitivities
 from .registry import setting
 from .regressor import Rows
@@ -119,11 +120,12 @@ class Laplace(TrainedNetwork):
             )
         if validation is not None:
             self._set_variances(self._calibrate(validation)[1])
-        self._root = posterior_root(self._jacobian(data.X), self._variances)
+        self._root = precision_root(self._jacobian(data.X), self._variances)
         return report | {"prior_var": float(self._variances[0])}
 
     def _predict(self, X: Tensor) -> Predictive:
-        factor = torch.cat([self._jacobian(some) @ self._root for some in X.split(2000)]).cpu().numpy()
+        solve = partial(torch.linalg.solve_triangular, self._root, upper=True, left=False)
+        factor = torch.cat([solve(self._jacobian(some)) for some in X.split(2000)]).cpu().numpy()
         covariance, noise = FactorCovariance(factor), float(self._variances[1])
         distrust = CURVATURE_SHARE if self.depth and self.noise_var is None else 0
         return Predictive(self._mean(X).cpu().numpy(), covariance, noise + distrust * covariance.diagonal())
