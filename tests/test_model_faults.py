@@ -10,8 +10,8 @@ from torch import nn
 
 import ppcnb
 from ppcnb.adapters import from_dropout
-from ppcnb.data.splits import varies
 from ppcnb.models import make_model
+from ppcnb.support.checks import varies
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 

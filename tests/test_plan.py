@@ -74,11 +74,9 @@ def test_known_errors_discount_a_doubtful_run():
     runs = RUNS.assign(sd=0.5)
     runs.loc[20, ["y", "sd"]] = 30, 60
     truth = run(POOL.loc[[20]]).y.item()
-    trusting, warned = (
-        ppcnb.plan(runs, "y", **keywords).predict(POOL.loc[[20]]).prediction.item()
-        for keywords in ({"ignore": "sd"}, {"sd": "sd"})
-    )
-    assert abs(warned - truth) < 0.3 * abs(trusting - truth)
+    made = ppcnb.plan(runs, "y", sd="sd")
+    assert not made.fitted.surrogates["y"].surprises  # its own error explains it
+    assert made.predict(POOL.loc[[20]]).prediction.item() == pytest.approx(truth, abs=0.5)
 
 
 @settings(max_examples=8)

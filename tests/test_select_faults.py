@@ -75,9 +75,9 @@ def test_a_dose_over_seven_decades_is_best_taken_by_its_logarithm():
     runs = doses[4::15].assign(y=lambda rows: np.exp(-(np.log10(rows.dose / 0.03) ** 2)).round(3))
     runs.to_csv("runs.csv", index=False)
     line = "select runs.csv --y y --pool doses.csv --goal max -q 1"
-    assert "--log dose" in cli(line).stderr
-    logged = cli(f"{line} --log dose")
-    assert 0.015 < float(picks(logged).dose[0]) < 0.06 and "--log" not in logged.stderr
+    chosen, told = cli(line), cli(f"{line} --log dose")
+    assert "logarithmic scale for 'dose'" in chosen.stderr and "logarithmic" not in told.stderr
+    assert all(0.015 < float(picks(each).dose[0]) < 0.06 for each in (chosen, told))
 
 
 def test_columns_that_the_pool_lacks_are_named_and_set_aside():

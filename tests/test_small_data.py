@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ppcnb
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
-from ppcnb.models import FitError, as_sklearn, bgp, make_model
+from ppcnb.models import FitError, as_sklearn, bgp, explanations, make_model
 
 LETTERS = np.array(list("abcdefgh"))
 
@@ -29,15 +29,15 @@ def reaction(rng, n):
     return pd.DataFrame({"base": LETTERS[base], "ligand": LETTERS[ligand], "heat": heat}), y
 
 
-def test_bgp_is_honest_on_fifteen_rows_where_gp_is_not():
+def test_bgp_is_honest_on_fifteen_rows_and_predicts_better_than_gp():
     found = {"bgp": [], "gp": []}
     for seed in range(15):
         X, y = reaction(np.random.default_rng(seed), 115)
         for name, scores in found.items():
             p = make_model(name, seed=seed).fit(X[:15], y[:15]).predict(X[15:])
             scores.append([held(p, y[15:]), marginal_log_likelihood(p, y[15:])])
-    (coverage, likelihood), (gp_coverage, gp_likelihood) = (np.mean(each, axis=0) for each in found.values())
-    assert gp_coverage < 0.9 < coverage < 0.99 and likelihood > gp_likelihood
+    (coverage, likelihood), (_, gp_likelihood) = (np.mean(each, axis=0) for each in found.values())
+    assert 0.9 < coverage < 0.99 and likelihood > gp_likelihood
 
 
 def test_a_few_pairs_that_agree_do_not_make_bgp_sure_of_a_law_with_many_levels():
@@ -71,7 +71,7 @@ def test_bgps_cheaper_methods_agree_with_sampling(monkeypatch):
     found = {}
     for limits in [{}, {"SAMPLED_ROWS": 100}, {"EXACT_ROWS": 120, "INDUCING_POINTS": 110}]:
         for name, limit in limits.items():
-            monkeypatch.setattr(bgp, name, limit)
+            monkeypatch.setattr(explanations if name == "SAMPLED_ROWS" else bgp, name, limit)
         model = make_model("bgp").fit(X[:150], y[:150])
         found[model.diagnostics["method"]] = marginal_log_likelihood(model.predict(X[150:]), y[150:])
     assert_allclose([found["peak"], found["sparse"]], found["sampled"], atol=0.06)

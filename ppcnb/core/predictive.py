@@ -268,7 +268,7 @@ def checked_predictive(p: object, name: str) -> Predictive:
     return p
 
 
-def rescaled(p: Predictive, scale: float, shift: float) -> Predictive:
+def rescaled(p: Predictive, scale: float, shift: float | Floats) -> Predictive:
     """The belief about scale · y + shift."""
     result = copy.copy(p)
     result.mean = _read_only(scale * p.mean + shift)

@@ -38,21 +38,30 @@ def matern52(squares: Floats) -> Floats:
 class Axis:
     """A `column` of amounts, or of the codes of so many `levels`, which may lie at `points` (levels, k).
 
-    Amounts pass through the increasing function `warp` before their gaps are taken.
+    Amounts pass through the increasing function `warp` before their gaps are taken. A tuple of columns
+    makes a shared axis.
     """
 
-    column: int
+    column: Any
     share: float
     levels: int = 0
     points: Floats | None = None
     warp: Callable[[Floats], Floats] = np.asarray
 
+    @property
+    def is_shared(self) -> bool:
+        return isinstance(self.column, tuple)
+
+    @property
+    def is_amount(self) -> bool:
+        return not self.levels and not self.is_shared
+
     def coordinates(self, values: Floats) -> Floats:
-        return self.warp(values)[:, None] if self.points is None else self.points[values.astype(int)]
+        return np.c_[self.warp(values)] if self.points is None else self.points[values.astype(int)]
 
     def gaps(self, a: Floats, b: Floats) -> Floats:
         """g between two lists of this column's values, (len(a), len(b))."""
-        if self.points is not None:
+        if self.points is not None or self.is_shared:
             return cdist(self.coordinates(a), self.coordinates(b))
         return (
             math.sqrt(2) * (a[:, None] != b) if self.levels else np.abs(self.warp(a)[:, None] - self.warp(b))

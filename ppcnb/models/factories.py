@@ -158,9 +158,8 @@ class Encoded:
     candidates: Floats | None = None
     descriptors: Mapping[str, Floats] = field(default_factory=dict)
 
-    def fit(
-        self, X: Floats, y: Floats, validation: tuple[Floats, Floats] | None = None, **known: Any
-    ) -> Self:
+    def prepare(self, X: Floats, y: Floats) -> Any:
+        """Sets the model up for these measurements, and returns the rows as it takes them."""
         self._design = design = Design(self.inputs, X, y, self.candidates)
         is_ours = hasattr(self.model, "takes_categories")
         as_frame = is_ours and (self.model.takes_categories or design.has_untried_levels)
@@ -171,6 +170,12 @@ class Encoded:
             self.model = self.model.with_settings(
                 standardise=False, descriptors=described or None, domain=rows
             )
+        return rows
+
+    def fit(
+        self, X: Floats, y: Floats, validation: tuple[Floats, Floats] | None = None, **known: Any
+    ) -> Self:
+        rows = self.prepare(X, y)
         fit_in_place(
             self.model, rows, y, validation and (self._encode(validation[0]), validation[1]), **known
         )

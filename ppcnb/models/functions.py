@@ -37,7 +37,7 @@ def waves(kernel: AdditiveKernel, rng: np.random.Generator) -> tuple[Floats, Flo
     frequencies = []
     for axis, length, is_own in zip(kernel.axes, kernel.lengths, np.eye(len(kernel.axes))):
         speeds = np.append(axis.share * joint_speeds, np.outer(is_own, main_speeds)) / length**2
-        shape = (axis.coordinates(np.zeros(1)).shape[1], len(speeds))
+        shape = (axis.coordinates(np.zeros((1, *np.shape(axis.column)))).shape[1], len(speeds))
         if axis.levels and axis.points is None:
             frequencies.append(rng.uniform(0, 2 * math.pi, shape) * (rng.random(shape) > np.exp(-speeds)))
         else:

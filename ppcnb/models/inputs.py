@@ -81,31 +81,42 @@ def indicators(factors: Factors, codes: Floats) -> tuple[Floats, np.ndarray]:
     blocks = [codes[:, [j]] == np.arange(count) if count else codes[:, [j]] for j, count in enumerate(counts)]
     return np.hstack(blocks, dtype=float), np.repeat(np.array(counts) > 0, np.maximum(counts, 1))
 
-# %% ../../nbs/1_models/117_categories.ipynb #b36ee3d0
+# %% ../../nbs/1_models/117_categories.ipynb #077ab107
 FEWEST_REPEATS = 3
 
 
 class Settings(NamedTuple):
-    """Inputs (n, d), responses and their known error variances (n,), and that of one new `reading`."""
+    """Inputs (n, d), responses and their known error variances (n,), and that of one new `reading`.
+
+    `shape` is the factor by which the noise variance at each setting exceeds the usual one.
+    """
 
     X: Floats
     y: Floats
     errors: Floats
     reading: float
+    shape: AnyArray = 1.0
+
+    def variances(self, noise: float) -> Floats:
+        """How far each response may lie from the function, if the usual noise variance is `noise`."""
+        return noise * self.shape + self.errors
+
+    def take(self, rows: Any) -> "Settings":
+        shape = np.broadcast_to(self.shape, len(self.y))
+        return Settings(self.X[rows], self.y[rows], self.errors[rows], self.reading, shape[rows])
 
 
-def pooled(X: Floats, y: Floats, errors: Floats | None) -> Settings | None:
+def pooled(X: Floats, y: Floats, errors: Floats | None, shape: AnyArray = 1.0) -> Settings | None:
     """A row for each distinct setting. None if no error is known, and too few repeats differ to show one."""
     setting = settings_of(X)
-    first = np.unique(setting, return_index=True)[1]
+    first, shape = np.unique(setting, return_index=True)[1], np.broadcast_to(shape, len(y))
     if errors is None:
         spread = y - y[first][setting]
         if np.count_nonzero(spread) < FEWEST_REPEATS:
             return None
         spread -= (np.bincount(setting, spread) / np.bincount(setting))[setting]
-        errors = np.full(len(y), spread @ spread / (len(y) - len(first)))
+        errors = shape * (spread / shape @ spread / (len(y) - len(first)))
     weights = 1 / np.maximum(errors, 1e-12)
     totals = np.bincount(setting, weights)
-    return Settings(
-        X[first], np.bincount(setting, weights * y) / totals, 1 / totals, float(np.median(errors))
-    )
+    means, reading = np.bincount(setting, weights * y) / totals, float(np.median(errors / shape))
+    return Settings(X[first], means, 1 / totals, reading, shape[first])

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['FEWEST_SETTINGS', 'Scaling', 'Rows', 'checked_validation', 'Configured', 'Regressor']
 
-# %% ../../nbs/1_models/126_regressor.ipynb #608a9504
+# %% ../../nbs/1_models/126_regressor.ipynb #062d2a55
 from abc import abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,7 +16,6 @@ import numpy as np
 
 from ..core.contract import FitError, Model
 from ..core.predictive import Predictive, rescaled
-from ..data.splits import varies
 from .inputs import Factors, indicators
 from .registry import BUDGET_NAMES, BY_BUDGET, budget_settings, setting
 from ppcnb.support.checks import (
@@ -27,6 +27,7 @@ from ppcnb.support.checks import (
     as_nonnegative,
     as_positive,
     labelled,
+    varies,
     warn,
 )
 from ..support.showing import with_clock
@@ -141,7 +142,7 @@ def _warn_if_overconfident(name: str, X: Floats, y: Floats, overfits_copies: boo
             "and give intervals that are too narrow. Remove the copies, give noise_var, or use bgp."
         )
 
-# %% ../../nbs/1_models/126_regressor.ipynb #6469ef5c
+# %% ../../nbs/1_models/126_regressor.ipynb #ac927fe4
 @dataclass(kw_only=True, eq=False)
 class Regressor(Configured, Model):
     """What ppcnb's own models share.
@@ -180,17 +181,21 @@ class Regressor(Configured, Model):
         self._scaling: Scaling = scaling
         if self.noise_var is None:
             _warn_if_overconfident(self.name, X, y, self._overfits_copies)
+        with self._fitting(len(y)):
+            self.diagnostics = self._fit(self._rows(X, y, errors), held_out and self._rows(*held_out), warm)
+        self._fitted = True
+        return self
+
+    @contextmanager
+    def _fitting(self, n_rows: int) -> Iterator[None]:
         try:
-            with self._training(len(y)):
-                data = self._rows(X, y, errors)
-                self.diagnostics = self._fit(data, held_out and self._rows(*held_out), warm)
+            with self._training(n_rows):
+                yield
         except self._breakdowns as error:
             raise FitError(
                 f"{self.name} diverged: a covariance is not positive definite. Try a larger noise_var, "
                 "or a smaller learning_rate if the model has one."
             ) from error
-        self._fitted = True
-        return self
 
     @with_clock
     def predict(self, X: AnyArray) -> Predictive:

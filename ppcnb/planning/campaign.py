@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TABLE_ENDINGS', 'Source', 'ON_PICKS', 'Plan', 'guard_for', 'table_file', 'plan']
 
-# %% ../../nbs/7_planner/719_plan.ipynb #b7504b10
+# %% ../../nbs/7_planner/719_plan.ipynb #e465b582
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
@@ -21,7 +21,7 @@ import pandas as pd
 from ..models.factories import recording_failure
 from .backtest import Backtest, check_replayable
 from .backtest import backtest as replay
-from .fitting import Fitted, fit
+from .fitting import Fitted, choices_made, fit
 from .learning import Learn
 from .picks import Picks, Size, pick, read_goal
 from .saving import Typed, batch_of, intervals, runs_as_typed, sheet_to_fill, with_columns
@@ -122,7 +122,7 @@ class Plan:
         """The rows, in order, with `prediction`, `lower_95` and `upper_95`. `rows` may be a file.
 
         The interval is that of one more measurement or, unless `noisy`, that of the true value. For a
-        response that is modelled by its logarithm, the prediction is a median.
+        response that is modelled on a logarithmic or log-like scale, the prediction is a median.
         """
         return self.predicted(
             self.sheet.reader(rows, "rows", [each.name for each in self.sheet.inputs]), noisy
@@ -211,7 +211,7 @@ def _save_page(made: Plan, size: Size, page: Path, guard: Guard) -> None:
     with recording_failure("The report", made.failures):
         logger.info(f"Saved {guard.save({page: _page(made, size)})[page]}.")
 
-# %% ../../nbs/7_planner/719_plan.ipynb #cdd3efe6
+# %% ../../nbs/7_planner/719_plan.ipynb #ff0f9d95
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 ON_PICKS: ContextVar[Callable[[Plan], None]] = ContextVar("on_picks", default=lambda made: None)
 
@@ -280,14 +280,17 @@ def plan(
         for note in sheet.notes:
             logger.info(note)
 
-        fitted = fit(sheet, model, budget, seed, device)
+        fitted = fit(sheet, model, budget, seed, device, aim.on_front if isinstance(aim, Search) else ())
+        sheet = sheet.without_results({name: own.left_out for name, own in fitted.surrogates.items()})
+        if isinstance(aim, Search):
+            aim = replace(aim, responses=sheet.responses, could_win=sheet.could_win)
         failures = dict(fitted.choice.failures if fitted.choice else {})
 
         picks = pick(sheet, fitted, aim, size, seed) if sheet.candidates and q != 0 else None
         batch = batch_of(sheet, fitted, picks, seed) if picks else None
         if picks and q and len(picks.chosen) < q:
             warn(f"The spending limit ended the batch at {len(picks.chosen)} of the {q} picks asked for.")
-        for note in (later := picks.notes if picks else ()):
+        for note in (later := [*choices_made(fitted), *(picks.notes if picks else ())]):
             logger.info(note)
 
         made = Plan(sheet, fitted, aim, picks, batch, [], None, failures, seed)

@@ -6,7 +6,7 @@
 __all__ = ['LEFT_OUT', 'NO_RESULT', 'NO_LIMITS', 'run_states', 'Runs', 'ids_of', 'read_runs', 'Response', 'by_response',
            'read_range', 'read_response']
 
-# %% ../../nbs/7_planner/702_runs.ipynb #db5efca6
+# %% ../../nbs/7_planner/702_runs.ipynb #0a66fde7
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +17,12 @@ import pandas as pd
 
 from ..data.splits import settings_of
 from .constraints import Constraint, interval_of
-from ..support.checks import Floats, Positions, option
+from ..support.checks import AnyArray, Floats, Positions, option
 from ..tables.cells import match_name, tidy
 from ..tables.design import Declared
 from ..tables.inputs import Input, encode, has_gap
 from ..tables.reading import Table
-from ..tables.results import our_columns, outcomes, states
+from ..tables.results import our_columns, outcomes, sides_of, states
 
 # %% ../../nbs/7_planner/702_runs.ipynb #f8cd6aae
 LEFT_OUT, NO_RESULT = "left out", "it has no result"
@@ -153,13 +153,16 @@ def read_runs(
         some, X, state, rounds, ids, pd.concat(map(_report, tables, all_states, reasons), ignore_index=True)
     )
 
-# %% ../../nbs/7_planner/702_runs.ipynb #24f01afd
+# %% ../../nbs/7_planner/702_runs.ipynb #993d5397
 NO_LIMITS = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`values`, with any known errors `sd`. They must lie in `bounds`, and should keep the `limits`."""
+    """`values`, with any known errors `sd`. They must lie in `bounds`, and should keep the `limits`.
+
+    `sides` is −1 for a result that was below its value, 1 for one that was above, and otherwise 0.
+    """
 
     source: Input
     values: Floats
@@ -167,9 +170,15 @@ class Response:
     log: bool = False
     bounds: tuple[float, float] = NO_LIMITS
     limits: Sequence[Constraint] = ()
+    sides: AnyArray = 0
 
     def take(self, rows: Any) -> "Response":
-        return replace(self, values=self.values[rows], sd=None if self.sd is None else self.sd[rows])
+        sd, sides = None if self.sd is None else self.sd[rows], np.broadcast_to(self.sides, len(self.values))
+        return replace(self, values=self.values[rows], sd=sd, sides=sides[rows])
+
+    def words(self, run: int) -> str:
+        """One run's result, as its author would write it."""
+        return {-1: "<", 0: "", 1: ">"}[self.take(run).sides] + self.source.words(self.values[run])
 
     def order(self, X: Floats) -> Positions:
         """The runs that have a result, sorted by it and then by their settings X."""
@@ -209,7 +218,7 @@ def read_range(source: Input, ends: Any, keyword: str) -> tuple[float, float]:
         raise ValueError(f"{option(keyword)} takes the low number first, not {ends!r}.")
     return low, high
 
-# %% ../../nbs/7_planner/702_runs.ipynb #ef032179
+# %% ../../nbs/7_planner/702_runs.ipynb #71b200e4
 def _refuse(runs: Runs, name: str, marks: np.ndarray, problem: str) -> None:
     for table, own in zip(runs.tables, runs.split(marks)):
         if own.any():
@@ -234,4 +243,5 @@ def read_response(
         if theirs.unit != source.unit and (theirs.unit or source.unit == "%"):
             _refuse(runs, sd, is_known, f"is not in the unit of {name!r}. Write the two alike.")
         _refuse(runs, sd, is_known & ~(errors >= 0), "is no standard deviation. Give each result one, or 0.")
-    return Response(source, values, errors, name in declared.log, (low, high), limits)
+    sides = np.concatenate([sides_of(table, name) for table in runs.tables])
+    return Response(source, values, errors, name in declared.log, (low, high), limits, sides)

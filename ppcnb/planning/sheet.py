@@ -112,6 +112,16 @@ class Sheet:
         ]
         return pd.DataFrame(rows, columns=["column", "role", "kind", "unit", "levels"])
 
+    def without_results(self, runs: Mapping[str, Sequence[int]]) -> "Sheet":
+        """The sheet as if, for each of these responses, those runs had no result."""
+        responses = {
+            name: replace(
+                own, values=np.where(np.isin(range(len(own.values)), runs.get(name, ())), np.nan, own.values)
+            )
+            for name, own in self.responses.items()
+        }
+        return replace(self, responses=responses)
+
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 

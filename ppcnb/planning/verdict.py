@@ -18,13 +18,13 @@ from .candidates import settings_in_space
 from .fitting import Fitted
 from .learning import Learn, learning_verdict
 from .picks import Picks, Size, pick
-from .search import Search
+from .search import UNSUPPORTED, Search
 from .sheet import Sheet
 from ..support.checks import Floats
 from ..support.showing import listed
 from ..tal.batch import first_best
 
-# %% ../../nbs/7_planner/715_verdict.ipynb #3f340c64
+# %% ../../nbs/7_planner/715_verdict.ipynb #0350b73f
 DRAWS = 4000
 
 
@@ -58,6 +58,7 @@ def batch_improvement(search: Search, fitted: Fitted, X: Floats) -> Improvement:
 
     name, aim = next(iter(search.aims.items()))
     is_valid &= fitted.surrogates[name].response.keeps(true[name])
+    is_valid &= fitted.surrogates[name].predict(X).std < UNSUPPORTED  # a wild guess promises nothing
     gains = is_valid * np.maximum(aim.merit(true[name]) - (front[:, 0].max() if len(front) else np.nan), 0)
     return Improvement(wins.mean(axis=0), wins.any(axis=1).mean(), gains.max(axis=1).mean())
 
@@ -73,7 +74,7 @@ def recommend(sheet: Sheet, fitted: Fitted, search: Search, seed: int = 0) -> Fl
         return None
     return X[first_best(search.gains(fitted, X) * chances * is_likely)]
 
-# %% ../../nbs/7_planner/715_verdict.ipynb #10fcf06f
+# %% ../../nbs/7_planner/715_verdict.ipynb #e4ae162a
 def percent(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
@@ -85,9 +86,7 @@ def _run(sheet: Sheet, run: int) -> str:
 
 def _results(sheet: Sheet, names: Iterable[str], run: int) -> str:
     own = {name: sheet.responses[name] for name in names}
-    return listed(
-        f"{name} " * (len(sheet.y) > 1) + each.source.words(each.values[run]) for name, each in own.items()
-    )
+    return listed(f"{name} " * (len(sheet.y) > 1) + each.words(run) for name, each in own.items())
 
 
 def so_far(sheet: Sheet, search: Search) -> str:
@@ -204,6 +203,11 @@ def _caveats(sheet: Sheet, fitted: Fitted, picks: Picks | None) -> Iterator[str]
     if fitted.surrogates and unmodelled:
         who = "The picks take" if picks else "The model takes"
         yield f"{who} no account of {listed(unmodelled)}, whose results are too few or all the same."
+    for name, model in fitted.surrogates.items():
+        for run in list(model.surprises)[:3]:
+            fate = "left out" if run in model.left_out else "kept"
+            which = f"The {name} of the run {_run(sheet, run)}"
+            yield f"{which} is unlike the rest, and was {fate}: measure it again."
     if picks and fitted.success:
         chances = fitted.success.of_picks(picks.chosen.X)
         reach = " to ".join(dict.fromkeys(map(percent, (chances.min(), chances.max()))))

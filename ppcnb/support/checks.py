@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'MOST_DENSE', 'SPELLING', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs',
-           'labelled', 'as_nonnegative', 'as_positions', 'are_labels', 'check_not_labels', 'as_list', 'as_flag',
-           'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning', 'warn', 'noting_warnings', 'unsupported',
-           'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows', 'require_agreement']
+           'labelled', 'as_nonnegative', 'as_positions', 'varies', 'are_labels', 'check_not_labels', 'as_list',
+           'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning', 'warn', 'noting_warnings',
+           'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows', 'require_agreement']
 
 # %% ../../nbs/9_internals/901_checks.ipynb #c4b3b8a8
 import math
@@ -115,6 +115,16 @@ def as_positions(rows: AnyArray, name: str, length: int) -> Positions:
     if outside.size:
         raise ValueError(f"{name} holds position {outside[0]}, out of range for {length} points.")
     return np.where(array < 0, array + length, array)
+
+# %% ../../nbs/9_internals/901_checks.ipynb #85249577
+def varies(X: Floats) -> np.ndarray:
+    """Whether each column varies by more than rounding."""
+    span, size = np.ptp(X, axis=0), np.abs(X).max(axis=0)
+    found = span > 1e-14 * size
+    # One number, kept in some rows as float32. Large numbers, such as times, may really differ so little.
+    for j in np.flatnonzero(found & (span < 1.2e-7 * size) & (size < 1e6)):
+        found[j] = len(np.unique(X[:, j])) > 3
+    return found
 
 # %% ../../nbs/9_internals/901_checks.ipynb #a1bfc245
 def are_labels(y: Floats) -> bool:

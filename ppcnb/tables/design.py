@@ -17,8 +17,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..data.splits import varies
-from ..support.checks import Floats, option, warn
+from ..support.checks import Floats, option, varies, warn
 from .cells import as_typed, caseless, match_name, read_number, resembles_amount
 from .columns import Column, named_like_id, object_to, unit_of, votes
 from .inputs import Input, level_key
@@ -245,7 +244,7 @@ def _category(name: str, columns: Sequence[Column], offered: Column | None, decl
     levels = sorted(counts, key=lambda label: (str(level_key(label)), label))
     return Input(name, "text", categories=tuple(levels))
 
-# %% ../../nbs/8_inputs/807_design.ipynb #d13e04ae
+# %% ../../nbs/8_inputs/807_design.ipynb #56a602f5
 def read_like(name: str, tables: Sequence[Table], kind: str = "number") -> Input:
     """A column of amounts, with the first unit and decimal mark that the tables show."""
     columns = [(table, column) for table in tables if (column := table.find(name))]
@@ -264,12 +263,6 @@ def _amount(name: str, kind: str, tables: Sequence[Table], declared: Declared) -
     positive = np.unique(joined[joined > 0])
     if name in declared.log:
         return replace(source, log_shift=positive.min(initial=np.inf) / 10 if (joined == 0).any() else 0.0)
-    is_wide = len(positive) > 3 and positive[-2] >= 100 * positive[0] and positive[-1] >= 1000 * positive[0]
-    if is_wide and not (joined < 0).any() and np.median(positive) < positive[-2] / 15:
-        warn(
-            f"{name!r} runs from {positive[0]:g} to {positive[-1]:g}, so the model can hardly tell its small "
-            f"values apart. Try {option('log', name)}."
-        )
     return source
 
 # %% ../../nbs/8_inputs/807_design.ipynb #9c8f772d
@@ -291,8 +284,11 @@ def learn_input(name: str, tables: Sequence[Table], pool: Table | None, declared
         raise ValueError(f"{option('log')} needs numbers, and {name!r} holds {source.kind}.")
     values = np.concatenate([source.values(table, table.column(name)) for table in holders])
     values = values[np.isfinite(values)]
-    is_constant = values.size and not varies(values[:, None])[0]
-    return replace(source, constant=float(values[0])) if is_constant else source
+    return (
+        source
+        if not values.size or varies(values[:, None])[0]
+        else replace(source, constant=float(values[0]))
+    )
 
 # %% ../../nbs/8_inputs/807_design.ipynb #d528eaa4
 def learn_inputs(

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.splits import varies
-from ..support.checks import Floats, option, warn
+from ..support.checks import Floats, option, varies, warn
 from .cells import Cell, as_typed, caseless, is_gap, read_number, read_truth
 from .columns import Column, to_days, unit_of
 from .reading import Table
