@@ -230,6 +230,15 @@ def test_western_text_is_not_taken_for_another_alphabet(level):
     assert ppcnb.read_table("runs.csv").solvent[0] == level
 
 
+def test_a_space_that_shows_its_decimal_mark_may_group_thousands():
+    space = 'factor,low,high,step\nspeed,"1,000","3,500",500\n'
+    Path("space.csv").write_text(space)
+    with pytest.raises(ValueError, match="could be 1000 or 1"):
+        ppcnb.plan(None, "y", space="space.csv")
+    Path("space.csv").write_text(f"{space}dose,0.25,2,\n")
+    assert ppcnb.plan(None, "y", space="space.csv").picks.speed.between(1000, 3500).all()
+
+
 def test_an_empty_file_among_the_runs_is_named():
     Path("lost.csv").touch()
     made = ppcnb.plan([TIMED.assign(y=["pending", *TIMED.y[1:]]), "lost.csv"], "y", space=RANGES, q=0)

@@ -122,7 +122,7 @@ def read_factors(space: Mapping[str, Any] | Table) -> list[Factor]:
     entries = _entries(space) if isinstance(space, Table) else space
     if not entries:
         raise ValueError("The space has no factors. Give at least one.")
-    decimal = "," if isinstance(space, Table) and space.decimal == "," else None
+    decimal = space.decimal if isinstance(space, Table) else None
     return [_from_entry(str(name), entry, decimal) for name, entry in entries.items()]
 
 # %% ../../nbs/7_planner/703_factors.ipynb #7c5fe3e6
