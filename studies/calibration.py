@@ -14,6 +14,7 @@ import ppcnb
 from ppcnb.experiments import findings
 from ppcnb.runner.tasks import Result, Task
 from studies.common import lab_tables
+from studies.common.replays import ADAPTING
 from studies.common.study import Study
 
 # Each factor runs from 1 to 10.
@@ -36,7 +37,7 @@ def made_up(name: str, rows: int, rng: np.random.Generator) -> pd.DataFrame:
     return table.assign(y=y / y.std())
 
 
-def with_noise(table: pd.DataFrame, sd: float, rng: np.random.Generator) -> pd.DataFrame:
+def with_noise(table: pd.DataFrame, sd: float | pd.Series, rng: np.random.Generator) -> pd.DataFrame:
     return table.assign(y=table.y + rng.normal(0, sd, len(table)))
 
 
@@ -52,6 +53,30 @@ def intervals(seed: int, dataset: str) -> Result:
         }
         rows.append({"dataset": dataset, "seed": seed, "size": size} | scores)
     return Result({"calibration_intervals": rows})
+
+
+def faults(seed: int, dataset: str) -> Result:
+    """Noise that grows tenfold with `a`, in 100 rows. Then constant noise in 40, of which one is wild."""
+    rng, rows = np.random.default_rng(seed), []
+    truth = made_up(dataset, 600, rng)
+    varying = with_noise(truth, 0.03 * 10 ** ((truth.a - 1) / 9), rng)
+    held, clean = varying[100:].reset_index(drop=True), with_noise(truth[:40], 0.05, rng)
+    slipped = clean.assign(y=clean.y + (clean.index == 0) * rng.choice([-1, 1]) * 10 ** rng.uniform(0, 2))
+    warnings.simplefilter("ignore", ppcnb.PPCWarning)
+    for name, model in ADAPTING.items():
+        found, *others = (
+            ppcnb.plan(runs, "y", model=model).predict(held.drop(columns="y"))
+            for runs in (varying[:100], clean, slipped)
+        )
+        quiet, noisy, widths = held.a < 2.8, held.a > 8.2, found.upper_95 - found.lower_95
+        before, after = (np.linalg.norm(each.prediction - truth.y[100:].to_numpy()) for each in others)
+        scores = {
+            "coverage": held.y.between(found.lower_95, found.upper_95)[noisy].mean(),
+            "width_ratio": widths[quiet].mean() / widths[noisy].mean(),
+            "error_ratio": after / before,
+        }
+        rows.append({"dataset": dataset, "seed": seed, "model": name} | scores)
+    return Result({"calibration_faults": rows})
 
 
 def _until_told(table: pd.DataFrame, measure: Callable, tolerance: float) -> dict:
@@ -80,15 +105,22 @@ def stopping(seed: int, dataset: str, table: pd.DataFrame | None = None) -> Resu
     return Result({"calibration_stops": [{"dataset": dataset, "seed": seed} | found]})
 
 
+PARTS = {"intervals": intervals, "faults": faults, "stopping": stopping}
+
+
 def tasks(
-    seeds: Sequence[int] = range(1, 21), datasets: Sequence[str] = (*FUNCTIONS, *STOPPED_ON)
+    parts: Sequence[str] = tuple(PARTS),
+    seeds: Sequence[int] = range(1, 21),
+    datasets: Sequence[str] = (*FUNCTIONS, *STOPPED_ON),
 ) -> list[Task]:
     data = {name: {"table": lab_tables.settings(name)} if name in STOPPED_ON else {} for name in datasets}
     return [
-        Task(f"{name}-{check.__name__}", seed, check, {"dataset": name}, data[name])
-        for seed, name, check in product(seeds, datasets, (intervals, stopping))
-        if name in FUNCTIONS or check is stopping
+        Task(f"{name}-{part}", seed, PARTS[part], {"dataset": name}, data[name])
+        for seed, name, part in product(seeds, datasets, parts)
+        if name in FUNCTIONS or part == "stopping"
     ]
 
 
-STUDY = Study(tasks, ("calibration_intervals", "calibration_stops"), findings.calibration)
+STUDY = Study(
+    tasks, ("calibration_intervals", "calibration_faults", "calibration_stops"), findings.calibration
+)

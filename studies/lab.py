@@ -9,16 +9,19 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import ppcnb
 from ppcnb.experiments import findings
 from ppcnb.metrics.cross_normalised import marginal_log_likelihood
 from ppcnb.models import make_model
 from ppcnb.runner.tasks import Result, Task
+from ppcnb.tables.inputs import encode
 from studies.common import lab_tables
+from studies.common.replays import ADAPTING
 from studies.common.study import Study
 
-SIZES, HELD_OUT = (15, 40), 200
+SIZES, HELD_OUT, NEAR = (15, 40), 200, 0.01
 FIRST, BATCH, ROUNDS = 10, 5, 4
 
 
@@ -39,6 +42,35 @@ def coverage(seed: int, dataset: str, table: pd.DataFrame) -> Result:
             }
             rows.append({"dataset": dataset, "seed": seed, "model": model, "size": size} | scores)
     return Result({"lab_coverage": rows})
+
+
+def scales(seed: int, dataset: str, table: pd.DataFrame) -> Result:
+    """A plan's predictions, with and without the scales and the noise that `bgp` chooses.
+
+    Many results are exactly 0, where a density may be huge or nothing. So the log likelihood is that of the
+    mean density within `NEAR` of each result, for a response with unit variance.
+    """
+    shuffled = table.assign(y=table.y / table.y.std()).iloc[
+        np.random.default_rng(seed).permutation(len(table))
+    ]
+    runs, held, rows = shuffled[: SIZES[-1]], shuffled[SIZES[-1] :][:HELD_OUT], []
+    for name, model in ADAPTING.items():
+        made, y = ppcnb.plan(runs, "y", model=model, seed=seed), held.y.to_numpy()
+        surrogate, X = made.fitted.surrogates["y"], held.drop(columns="y")
+        asked = made.sheet.reader(X, "rows", list(X))
+        p, found = surrogate.predict(encode(asked, made.sheet.inputs)), made.predict(X)
+        z = (surrogate.to_standard([y - NEAR, y + NEAR]) - p.mean) / np.sqrt(p.var + p.noise_var)
+        low, high = np.where(z[0] > 0, -z[::-1], z)  # the lower tail keeps its digits
+        log_chances = norm.logcdf(high) + np.log(-np.expm1(norm.logcdf(low) - norm.logcdf(high)))
+        errors = found.prediction.to_numpy() - y
+        scores = {
+            "coverage": np.mean((found.lower_95.to_numpy() <= y) & (y <= found.upper_95.to_numpy())),
+            "log_likelihood": log_chances.mean() - np.log(2 * NEAR),
+            "rmse": np.sqrt(np.mean(errors**2)),
+            "mae": np.abs(errors).mean(),
+        }
+        rows.append({"dataset": dataset, "seed": seed, "model": name} | scores)
+    return Result({"lab_scales": rows})
 
 
 def learning(seed: int, dataset: str, table: pd.DataFrame) -> Result:
@@ -64,7 +96,7 @@ def learning(seed: int, dataset: str, table: pd.DataFrame) -> Result:
     return Result({"lab_learning": rows})
 
 
-PARTS = {"coverage": coverage, "learning": learning}
+PARTS = {"coverage": coverage, "scales": scales, "learning": learning}
 
 
 def tasks(
@@ -79,4 +111,4 @@ def tasks(
     ]
 
 
-STUDY = Study(tasks, ("lab_coverage", "lab_learning"), findings.lab)
+STUDY = Study(tasks, ("lab_coverage", "lab_scales", "lab_learning"), findings.lab)

@@ -119,6 +119,9 @@ def test_fronts(rerun, lab):
 def test_calibration(rerun):
     tables = rerun("calibration", datasets=["linear"]).tables()
     assert_shipped("calibration_intervals", tables["calibration_intervals"], ["coverage", "half_width"])
+    assert_shipped(
+        "calibration_faults", tables["calibration_faults"], ["width_ratio", "error_ratio"], rtol=0.01
+    )
     assert_shipped("calibration_stops", tables["calibration_stops"], ["runs", "within"])
 
 
@@ -131,6 +134,7 @@ def test_forecasts(rerun):
 def test_lab(rerun, lab):
     tables = rerun("lab", datasets=["agnp"]).tables()
     assert_shipped("lab_coverage", tables["lab_coverage"], ["coverage", "log_likelihood"], atol=1e-3)
+    assert_shipped("lab_scales", tables["lab_scales"], ["coverage", "log_likelihood"], atol=1e-3)
     assert_shipped("lab_learning", tables["lab_learning"], ["rmse"], atol=1e-3)
 
 
