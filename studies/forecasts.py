@@ -45,8 +45,10 @@ def settings_for(expression: str, count: int, rng: np.random.Generator) -> pd.Da
     return pd.DataFrame(rng.uniform(1, 10, (count, len(factors))).round(2), columns=factors)
 
 
-def _forecast(verdict: str) -> float:
+def _forecast(verdict: str, q: int) -> float:
     """The runs that the verdict says are needed: infinite if it gives up, and NaN if it does not say."""
+    if "allow for a further batch" in verdict:
+        return 2.0 * q
     count = re.search(r"about (\d+) more run", verdict)
     return float(count[1]) if count else np.inf if "cannot get" in verdict else np.nan
 
@@ -74,7 +76,7 @@ def runs_left(seed: int, dataset: str) -> Result:
             end = len(runs)
             break
         if 0 < len(runs) <= LAST_ASKED:
-            said[len(runs)] = _forecast(made.verdict)
+            said[len(runs)] = _forecast(made.verdict, q)
         if not q:
             break
         new = pool.iloc[made.positions]

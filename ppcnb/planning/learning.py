@@ -87,10 +87,12 @@ def _runs_left(
 ) -> str:
     """`count(slack, limit)` gives the runs after this batch that reach `slack` times the tolerance."""
     enough = RESULTS_PER_FACTOR * n_factors
-    limit = min(n_results, MOST_RUNS)
-    if n_results >= enough and count(0.9, limit) is not None and (more := count(1, limit)) is not None:
-        total = f"All of them would take about {more + n_picked:,} more run{'s' * (more + n_picked != 1)}"
-        return f"{total}, counting this batch." if n_picked else f"{total}."
+    if n_results >= enough and (more := count(1, min(n_results // 2, MOST_RUNS))) is not None:
+        if not more:
+            return "The results will change the model, so allow for a further batch."
+        total = n_picked + max(more, n_picked)
+        counting = ", counting this batch" * bool(n_picked)
+        return f"All of them would take about {total:,} more run{'s' * (total != 1)}{counting}."
     if n_results >= max(30, 2 * enough) and count(3, MOST_RUNS) is None:
         return f"The model cannot get them all there in {MOST_RUNS} more runs of these candidates."
     return "It is too early to say how many more runs all of them would take."
@@ -135,14 +137,12 @@ def learning_verdict(sheet: Sheet, fitted: Fitted, goal: Learn, picked: Floats) 
         return [*sentences, "That is all of them, so no more runs are needed."]
     if len(observed):
         runs = "this batch" if len(picked) else "the pending runs"
-        sentences.append(f"After {runs}, {then.sum():,} should be.")
-    if then.all():
-        return sentences
+        sentences.append(f"After {runs}, {then.sum():,} should be, by today's model.")
     hardest = np.argsort(-(after / allowed).max(axis=0), kind="stable")[:300]
 
     def count(slack: float, limit: int) -> int | None:
         pool, sds = np.arange(len(observed), len(X)), slack * allowed[:, hardest]
-        return runs_needed(ps, pool, observed, targets[hardest], sds, max(limit, 0), repeats)
+        return runs_needed(ps, pool, observed, targets[hardest], sds, limit, repeats)
 
     n_results = min(len(fitted.surrogates[name].X) for name in goal.tolerances)
     n_factors = sum(source.constant is None for source in sheet.inputs)
