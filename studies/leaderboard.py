@@ -1,8 +1,7 @@
-"""Makes the leaderboard's rows on one track. It has three parts.
+"""Makes the leaderboard's rows on one track. It has two parts.
 
 "baselines" fits every baseline on new splits, and shipping it freezes the judges of those splits.
 "entries" scores the --methods under the frozen judges, which is how a new baseline joins.
-"picks" has the --methods choose labels at the quick budget, and the oracle predicts from them.
 """
 
 from collections.abc import Sequence
@@ -14,10 +13,8 @@ import numpy as np
 
 from ppcnb.data.datasets import PAPER_DATASETS, Dataset, load_dataset
 from ppcnb.experiments import findings
-from ppcnb.experiments.entry import tal_gains
 from ppcnb.experiments.protocol import REFERENCE_FORMAT, judge_references, reference_path
 from ppcnb.experiments.summaries import among, complete
-from ppcnb.experiments.tal_study import ORACLE, PARTS, tal_tasks
 from ppcnb.experiments.tracks import TRACKS, on_track
 from ppcnb.experiments.xll_study import WEAKENED, fit_name, fit_task, run_references, xll_tasks
 from ppcnb.models.controls import EXTRA_BASELINES
@@ -34,8 +31,6 @@ BASELINES = (*PAPER_MODELS, "laplace", "bgp", "blind", "committee", *EXTRA_BASEL
 
 def split_tasks(part: str, track: str, dataset: Dataset, seed: int, methods: Sequence[str]) -> list[Task]:
     models = study_models(list(methods))
-    if part == "picks":
-        return tal_tasks(dataset, seed, models, "quick", PARTS, [ORACLE], acquisitions=["random"])
     if part == "baselines":
         if set(methods) != set(BASELINES):
             raise ValueError("A judge is chosen from all the baselines. Leave --methods out.")
@@ -64,8 +59,6 @@ def finished(folder: RunFolder) -> Tables:
         found["leaderboard"] = complete(tables["judged"], ["dataset", "seed"], "model")
     if "xll" in tables:
         found |= with_all_seven({"leaderboard_xll": among(tables["xll"], PAPER_MODELS)}, "leaderboard_xll")
-    if "tal" in tables:
-        found["leaderboard_tal"] = complete(tal_gains(tables["tal"]), ["dataset", "seed"], "model")
     times = folder.task_table()
     times = times.assign(task=f"{track}-" + times.task, kind=f"{track}-" + times.kind)
     return {name: rows.assign(track=track) for name, rows in found.items()} | {"leaderboard_tasks": times}
@@ -108,10 +101,10 @@ def freeze_judges(folder: RunFolder, shipped: Tables, results: Path) -> None:
 
 STUDY = Study(
     tasks,
-    ("leaderboard", "leaderboard_xll", "leaderboard_tal", "leaderboard_tasks"),
+    ("leaderboard", "leaderboard_xll", "leaderboard_tasks"),
     findings.leaderboard,
     {
-        "part": ("baselines", "entries", "picks"),
+        "part": ("baselines", "entries"),
         "track": TRACKS,
         "methods": (*MODEL_CLASSES, *EXTRA_BASELINES),
     },

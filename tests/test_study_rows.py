@@ -95,8 +95,10 @@ def test_batches(rerun, uci):
 
 
 def test_picks(rerun, uci):
-    folder = rerun("picks", parts=["picks"], datasets=["yacht"], methods=["blind"])
-    assert len(folder.tables()["picks"]) == 6
+    tables = rerun("picks", parts=["picks"], datasets=["yacht"], methods=["blind"]).tables()
+    for name in ("picks", "picks_batchmig"):
+        rows = tables[name].query("predictor != 'network'")
+        assert_shipped(name, rows, ["gain"], atol=2e-3)
 
 
 def test_ranking(rerun):

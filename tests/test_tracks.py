@@ -234,5 +234,5 @@ def test_the_protocol_gives_each_measures_own_budget():
     scores = load_baselines(None, ["xll", "tal"], "random").scores
     alone = Benchmark(scores["xll"].reset_index(drop=True)).protocol
     both = Benchmark(pd.concat(scores.values(), ignore_index=True)).protocol
-    assert "standard budget" in alone and "quick" not in alone and "oracle" not in alone
-    assert "standard budget" in both and "the oracle have the quick budget" in both
+    assert "standard budget" in alone and "quick" not in alone and "picks" not in alone
+    assert "standard budget" in both and "own models have the quick budget" in both

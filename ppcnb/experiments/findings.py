@@ -191,7 +191,7 @@ def ranking(load: Load = load_results) -> pd.Series:
 
 # %% ../../nbs/5_experiments/519_findings.ipynb #38912e7d
 def models(load: Load = load_results) -> pd.DataFrame:
-    """Each model's `free_gain` on each track, its `tal_gain` on the random one, and a fit's median time."""
+    """Each model's `free_gain` on each track, the gain of its picks, and a fit's median time."""
 
     def mean(rows: pd.DataFrame, score: str) -> pd.DataFrame:
         by_dataset = rows.pivot_table(score, ["model", "dataset"], "track")
@@ -199,7 +199,7 @@ def models(load: Load = load_results) -> pd.DataFrame:
 
     tasks = load("leaderboard_tasks")
     seconds = tasks.cpu_seconds.groupby(tasks.kind.str.extract(r"fit-.*-(\w+)$")[0]).median()
-    picks = mean(load("leaderboard_tal"), "tal_gain").random
+    picks = _wide(load("picks"), "gain").groupby("dataset").mean().mean()
     table = mean(load("leaderboard"), "free_gain").assign(picks=picks, seconds=seconds)
     return table.dropna(subset="seconds").sort_values("random", ascending=False)
 

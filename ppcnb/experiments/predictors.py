@@ -12,15 +12,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..core.covariance import sample_moments
 from ..core.predictive import Predictive, checked_predictive, rescaled
-from ..models.network import Architecture, make_stack
 from ..models.registry import make_model
 from ..models.regressor import Scaling
-from ..models.training import Plan, train
 from ..support.checks import Floats, Positions
 from ..support.threads import muted, seeded
 
@@ -44,8 +40,16 @@ def gaussian_process(X: Floats, y: Floats, n: int, batches: Positions, seed: int
 MEMBERS, WIDTH, STEPS, MINIBATCH, RATE = 5, 64, 1500, 32, 0.01
 
 
-def _trained_stack(X: Tensor, y: Tensor, labelled: Positions, seed: int) -> tuple[Tensor, Tensor]:
-    """For K sets of `labelled` rows: the outputs at X, (K, MEMBERS, len(X)), and the left-out errors."""
+def _trained_stack(
+    inputs: Floats, responses: Floats, labelled: Positions, seed: int
+) -> tuple[Floats, Floats]:
+    """For K sets of `labelled` rows: all the outputs, (K, MEMBERS, n_rows), and the left-out errors, (K,)."""
+    import torch  # here, since a report has no need of it
+
+    from ppcnb.models.network import Architecture, make_stack
+    from ppcnb.models.training import Plan, train
+
+    X, y = torch.tensor(inputs).float(), torch.tensor(responses).float()
     count, size = labelled.shape
     folds = np.arange(size - size % MEMBERS).reshape(-1, MEMBERS).T
     others = np.array([np.delete(np.arange(size), fold) for fold in folds])
@@ -55,7 +59,7 @@ def _trained_stack(X: Tensor, y: Tensor, labelled: Positions, seed: int) -> tupl
     weights = architecture.random_weights(MEMBERS, generator).repeat(count, 1)
     best, least = weights.clone(), torch.full([count], torch.inf)
 
-    def gradient(places: Tensor) -> Tensor:
+    def gradient(places: torch.Tensor) -> torch.Tensor:
         loss, weights.grad = stack.gradients(weights, kept.gather(1, places.repeat(count, 1)))
         return loss.mean()
 
@@ -70,17 +74,15 @@ def _trained_stack(X: Tensor, y: Tensor, labelled: Positions, seed: int) -> tupl
     sizes = {"steps": STEPS, "n_rows": kept.shape[1], "batch_size": MINIBATCH, "streams": MEMBERS}
     plan = Plan(label="The network predictor", generator=generator, checks=15, progress=False, **sizes)
     train(gradient, [torch.optim.Adam([weights], RATE, fused=True)], plan, keep_best)
-    return stack.outputs(best, X).view(count, MEMBERS, len(X)), least
+    return stack.outputs(best, X).view(count, MEMBERS, len(X)).double().numpy(), least.double().numpy()
 
 
 def network(X: Floats, y: Floats, n: int, batches: Positions, seed: int) -> Iterator[Predictive]:
     unit = Scaling.of(X[:n], y[:n])
-    inputs, responses = (torch.tensor(each).float() for each in (unit.inputs(X), unit.response(y)))
+    labelled = np.array([np.r_[:n, batch] for batch in batches])
     with seeded(seed, threaded=False):
-        outputs, noises = _trained_stack(
-            inputs, responses, np.array([np.r_[:n, own] for own in batches]), seed
-        )
-    for draws, noise in zip(outputs.double().numpy(), noises.tolist()):
+        outputs, noises = _trained_stack(unit.inputs(X), unit.response(y), labelled, seed)
+    for draws, noise in zip(outputs, noises):
         yield rescaled(Predictive(*sample_moments(draws), noise), unit.y_scale, unit.y_shift)
 
 # %% ../../nbs/5_experiments/522_predictors.ipynb #e2293127

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .board import KEYS, SCORES, by_split
+from .board import KEYS, SCORES, by_split, tal_gains
 from .protocol import paper_table
 from ppcnb.experiments.summaries import (
     PROXIES,
@@ -198,6 +198,9 @@ def _entry_sections(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
         if len(some):
             means = some.groupby(["dataset", "model"])[SCORES["xll"]].mean()
             yield f"Mean scores in nats per point; free_gain is {how}\n{means.round(4).to_string()}"
+    if "picks" in tables:
+        means = tal_gains(tables["picks"]).drop(columns="seed").groupby(["dataset", "model"]).mean()
+        yield f"Mean fall in log RMSE, from that after random picks\n{means.round(4).to_string()}"
     if "toy_entries" in tables:
         means = tables["toy_entries"].groupby(["dim", "model"])[[*SCORES["toy"], "kl"]].mean()
         yield f"Mean scores against the truth of the synthetic task\n{means.round(4).to_string()}"

@@ -134,7 +134,7 @@ TABLES = {
     "xll": _XLL_TABLES,
     "tal": ("tal",),
     "toy": ("toy", "toy_baselines", "toy_entries"),
-    "benchmark": (*_XLL_TABLES, "tal", "toy_entries"),
+    "benchmark": (*_XLL_TABLES, "picks", "tal", "toy_entries"),  # folders from before 0.4.0 may hold tal
 }
 
 

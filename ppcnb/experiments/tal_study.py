@@ -102,7 +102,6 @@ def tal_tasks(
     parts: Sequence[str] = PARTS,
     predictors: Sequence[str] = PREDICTORS,
     rounds: int = 10,
-    acquisitions: Sequence[str] = ACQUISITIONS,
 ) -> list[Task]:
     """The tasks of one split."""
     most = len(dataset.split(seed).pool) // max(1, len(dataset) // 100)
@@ -123,7 +122,7 @@ def tal_tasks(
     oracle = task(ORACLE, learn_oracle, ORACLE, {})
     kernel = {ORACLE: (oracle.name, "kernel")}
     tasks = [oracle] if "acquisitions" in parts or ORACLE in predictors else []
-    for name in acquisitions if "acquisitions" in parts else []:
+    for name in ACQUISITIONS if "acquisitions" in parts else []:
         tasks.append(
             task(f"acquire-{name}", try_acquisition, ORACLE, kernel, acquisition=name, rounds=rounds)
         )

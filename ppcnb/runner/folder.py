@@ -53,7 +53,7 @@ def read_json(path: Path) -> Record | None:
 # %% ../../nbs/9_internals/911_folder.ipynb #ff760dca
 KEY_COLUMNS = (
     "track", "part", "dataset", "dim", "seed", "acquisition", "selector", "predictor", "round", "reference",
-    "model", "other", "variant", "size",
+    "model", "other", "variant", "size", "setting",
 )  # fmt: skip
 
 
