@@ -63,6 +63,17 @@ def test_the_caller_never_waits_for_a_helper_to_start(two_cores):
         assert share([Job("a", 1, os.getpid), Job("b", 1, threads.cores)]) == [os.getpid(), 1]
 
 
+def test_an_inner_block_takes_over_a_helper_that_had_a_head_start(two_cores, tmp_path):
+    def helper(share, mark):
+        there = Job("b", 1, partial(leave_mark, mark, os.getpid(), False))
+        return share([there, Job("a", 2, partial(wait_for, mark), False)])[0]
+
+    with helped(1, os.getpid) as outer:
+        first = helper(outer, tmp_path / "first")
+        with helped(1, os.getpid) as inner:
+            assert helper(inner, tmp_path / "second") == first != os.getpid()
+
+
 def test_fits_by_a_helper_are_those_of_the_caller(two_cores, monkeypatch, tmp_path):
     settings = {"gp": {"steps": 5}, "hmc": {"steps": 6}, "dropout": {"steps": 20}, "bgp": {}}
     splits, done, mark = {3: user_split(X, y, 3)}, [], tmp_path / "done"

@@ -26,6 +26,7 @@ from ppcnb.cli.app import (
 from ..core.predictive import Predictive
 from ..models.registry import PAPER_MODELS
 from ..support.guard import Guard
+from ..support.helpers import helped
 from ..support.showing import say
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ scale_option = click.option(
 )
 
 # %% ../../nbs/9_internals/916_compare_commands.ipynb #10190b1d
+def _prepare_helper(names: Sequence[str]) -> None:
+    from ppcnb.models.field import import_models
+
+    import_models(names)
+
+
 def _keywords(dataset: str | None, budget: str, device: str, name: str) -> dict[str, Any]:
     from ppcnb.data.datasets import PAPER_DATASETS
     from ppcnb.experiments.protocol import dataset_settings
@@ -178,6 +185,9 @@ def compare(
     DATA is one or more CSV, TSV or xlsx files, or one of diabetes (the default), friedman, ishigami, boston,
     concrete, energy, wine, yacht, kin8nm, naval and power.
     """
+    is_long = len(models) > 3 and device == "cpu"  # a helper then does its imports while we do ours
+    click.get_current_context().with_resource(helped(int(is_long), partial(_prepare_helper, models)))
+
     from ppcnb.models.factories import model_factories, sized_models
     from ppcnb.reports.rankings import CompareFolder, ranking_text
     from ppcnb.runner.comparing import Splitting, fit_and_compare

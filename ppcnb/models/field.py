@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['GUESSED_ROWS', 'QUICK_SECONDS', 'SLOWER_BY', 'SECONDS_A_HELPER', 'HeldOut', 'held_out', 'guessed_seconds', 'Field',
-           'predict_splits']
+           'import_models', 'predict_splits']
 
 # %% ../../nbs/9_internals/921_field.ipynb #571c7e94
 from collections.abc import Mapping, Sequence
@@ -92,9 +92,10 @@ class Field(NamedTuple):
     failures: dict[str, str]
 
 
-def _import_models(names: Sequence[str]) -> None:
+def import_models(names: Sequence[str]) -> None:
     for name in names:
-        make_model(name)
+        if name in QUICK_SECONDS:
+            make_model(name)
 
 
 def _is_portable(model: Any) -> bool:
@@ -134,7 +135,7 @@ def predict_splits(
         )
 
     wanted = min(len(guesses) - 1, int(sum(filter(None, guesses.values())) / SECONDS_A_HELPER))
-    with helped(wanted, partial(_import_models, [name for name in names if name in QUICK_SECONDS])) as share:
+    with helped(wanted, partial(import_models, names)) as share:
         field = _gathered(dict(zip(guesses, share([job(*each) for each in guesses]))))
     if len(field.failures) == len(names):
         raise FitError("No model could be fitted, so there is nothing to compare.")

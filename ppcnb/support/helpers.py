@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
@@ -144,6 +145,7 @@ def _share(helpers: dict[Any, Any], jobs: Sequence[Job]) -> list[Any]:
 
 # %% ../../nbs/9_internals/920_helpers.ipynb #3b80b673
 MOST_HELPERS = 7
+_STARTED: ContextVar[dict[Any, Any] | None] = ContextVar("started_helpers", default=None)
 
 
 @contextmanager
@@ -151,9 +153,10 @@ def helped(wanted: int, prepare: Callable[[], None]) -> Iterator[Callable[[Seque
     """A function from jobs to their answers, in order. Up to `wanted` helpers `prepare`, then join in."""
     with ExitStack() as stack:
         stack.enter_context(muted("joblib.externals.loky"))  # it warns when it renews a process
-        helpers = {}
+        helpers = dict(_STARTED.get() or {})
+        stack.callback(_STARTED.reset, _STARTED.set(helpers))
         with suppress(OSError, NotImplementedError, AssertionError):  # some processes may not start others
-            for _ in range(min(wanted, cores() - 1, MOST_HELPERS)):
+            for _ in range(min(wanted, cores() - 1, MOST_HELPERS) - len(helpers)):
                 stack.callback((process := fresh_process()).shutdown, kill_workers=True)
                 helpers[process] = process.submit(prepare)
         yield partial(_share, helpers)
