@@ -77,6 +77,8 @@ def condition_through(kernel: Kernel, Z: Floats, X: Floats, y: Floats, noise_var
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #eb32cef6
 def kernel_batches(kernel: Kernel, X: Floats, members: Positions) -> Floats:
     """The kernel within each batch of rows of X: (n_batches, b) positions give (n_batches, b, b)."""
+    if hasattr(kernel, "batches"):
+        return kernel.batches(X, members)
     if not hasattr(kernel, "paired"):
         return batches_by_blocks(lambda rows, cols: kernel(X[rows], X[cols]), members)
     i, j = np.triu_indices(members.shape[1])

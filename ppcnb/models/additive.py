@@ -67,6 +67,12 @@ class Axis:
             math.sqrt(2) * (a[:, None] != b) if self.levels else np.abs(self.warp(a)[:, None] - self.warp(b))
         )
 
+    def paired_gaps(self, a: Floats, b: Floats) -> Floats:
+        """g between each value of a and the one in the same place in b."""
+        if self.levels and self.points is None:
+            return math.sqrt(2) * (a != b)
+        return np.linalg.norm(self.coordinates(a) - self.coordinates(b), axis=1)
+
 # %% ../../nbs/1_models/118_additive_kernel.ipynb #796e2769
 def _warped(values: Floats, levels: Floats, ranks: Floats, slope: float) -> Floats:
     return slope * values + np.interp(values, levels, ranks)
@@ -108,6 +114,13 @@ class AdditiveKernel:
                 result[rows] += (main * matern32(r))[which]
             result[rows] += self.joint * matern52(squares)
         return result
+
+    def paired(self, A: Floats, B: Floats) -> Floats:
+        """The diagonal of `self(A, B)`."""
+        r = np.array([axis.paired_gaps(A[:, axis.column], B[:, axis.column]) for axis in self.axes])
+        r /= self.lengths[:, None]
+        shares = np.array([axis.share for axis in self.axes])
+        return 1 + self.main @ matern32(r) + self.joint * matern52(shares @ (r * r))
 
     @property
     def variance(self) -> float:

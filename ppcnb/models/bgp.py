@@ -53,17 +53,19 @@ class Member(NamedTuple):
     posterior: Conditioning
 
 
+def _posterior(kernel: TrendKernel, noise: float, data: Settings, rng: np.random.Generator) -> Conditioning:
+    if len(data.y) <= EXACT_ROWS:
+        return condition(kernel, data.X, data.y, data.variances(noise))
+    points = some_settings(data, INDUCING_POINTS, 1, rng).X
+    return condition_through(kernel, points, data.X, data.y, data.variances(noise))
+
+
 def member(
     weight: float, hypothesis: Hypothesis, u: Floats, data: Settings, rng: np.random.Generator
 ) -> Member:
     """The GP with the standard scores u, given the data."""
     kernel, noise = hypothesis.at(u)
-    if len(data.y) <= EXACT_ROWS:
-        return Member(weight, kernel, noise, condition(kernel, data.X, data.y, data.variances(noise)))
-    points = some_settings(data, INDUCING_POINTS, 1, rng).X
-    return Member(
-        weight, kernel, noise, condition_through(kernel, points, data.X, data.y, data.variances(noise))
-    )
+    return Member(weight, kernel, noise, _posterior(kernel, noise, data, rng))
 
 # %% ../../nbs/1_models/120_bgp.ipynb #c88c3b70
 def missing_noise(fitted: Member, data: Settings, rng: np.random.Generator) -> float:
@@ -283,6 +285,18 @@ class BGP(Regressor):
             return fitted._scaling.y_shift + fitted._scaling.y_scale * (shift + scale * values)
 
         return at
+
+    def without(self, rows: AnyArray) -> Self:
+        """A copy that has not seen the settings of these training rows, but keeps the hyperparameters."""
+        self._require_fit()
+        chosen, other, rng = self._explanation, copy(self), np.random.default_rng(self.seed)
+        is_gone = np.isin(np.flatnonzero(~chosen.wild), as_positions(rows, "rows", len(chosen.wild)))
+        other._data = self._data.take(np.setdiff1d(range(len(self._data.y)), chosen.data.places[is_gone]))
+        other._members = [
+            each._replace(posterior=_posterior(each.kernel, each.noise, other._data, rng))
+            for each in self._members
+        ]
+        return other
 
     def likeness(self, column: Any) -> pd.DataFrame:
         """The correlation that the model expects between the effects of each two levels of a category."""

@@ -16,9 +16,10 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
 from scipy.special import expit
 
 from ..core.covariance import row_slices
+from ..core.posterior import kernel_batches
 from .additive import ROUGH, AdditiveKernel, Axis, Pairs, additive_kernel, additive_prior
 from .inputs import Settings
-from ..support.checks import Floats
+from ..support.checks import Floats, Positions
 
 # %% ../../nbs/1_models/119_trends.ipynb #b24e5952
 LOGITS = {
@@ -117,6 +118,13 @@ class TrendKernel:
 
     def __call__(self, A: Floats, B: Floats) -> Floats:
         return self.additive(A, B) + self.trend(A) @ (self.trend(B) * self.variances).T
+
+    def batches(self, X: Floats, members: Positions) -> Floats:
+        blocks, terms = kernel_batches(self.additive, X, members), len(self.variances)
+        for some in row_slices(len(members), members.shape[1] * terms, 100_000):
+            features = self.trend(X[members[some].ravel()]).reshape(*members[some].shape, terms)
+            blocks[some] += (features * self.variances) @ features.transpose(0, 2, 1)
+        return blocks
 
     def diagonal(self, X: Floats) -> Floats:
         return self.additive.variance + self.trend(X) ** 2 @ self.variances

@@ -22,7 +22,7 @@ from .saving import Typed, as_rows, free_name, in_brief
 from .search import Search
 from .sheet import Sheet
 from .spaces import WEIGHING
-from .surrogates import Surrogate, cross_validate, effects
+from .surrogates import Surrogate, cross_validate, effects, keeps_hyperparameters
 from .verdict import percent
 from ppcnb.plots.plans import (
     plot_accuracy,
@@ -145,6 +145,8 @@ def _accuracy(fitted: Fitted, seed: int) -> Iterator[Section]:
             sentences.append("So far the model predicts it little better than its mean does.")
     if found:
         caption = "Predicted against measured. Each row is predicted by a model that did not see it."
+        if any(map(keeps_hyperparameters, fitted.surrogates.values())):
+            caption += " It was tuned on all the rows, though, so the error on new ones may be a little more."
         yield Section(
             "How far can the model be trusted?",
             " ".join(sentences),

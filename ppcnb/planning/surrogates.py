@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HEAD_START', 'JUDGED_ROWS', 'BLOCK', 'ScaledFit', 'on_best_scale', 'filled_in', 'bump', 'in_blocks', 'Surrogate',
-           'cross_validate', 'effects']
+           'keeps_hyperparameters', 'cross_validate', 'effects']
 
 # %% ../../nbs/7_planner/710_surrogates.ipynb #8838db3b
 import copy
@@ -25,7 +25,7 @@ from ..models.bgp import BGP
 from ..models.factories import Encoded
 from ..models.scales import Scale, response_scale
 from .runs import Response
-from ..support.checks import AnyArray, Floats, noting_warnings
+from ..support.checks import AnyArray, Floats, Positions, noting_warnings
 from ..tables.inputs import Design, Input, standardised
 from ..tables.results import INTERVAL
 
@@ -153,6 +153,16 @@ class Surrogate:
             else:
                 self.left_out.append(run)
 
+    def without(self, rows: Positions) -> "Surrogate":
+        """A copy whose `bgp` has forgotten these rows of its X."""
+        assert self.bgp
+        other, bgp = copy.copy(self), self.bgp.without(rows)
+        other.model, other.bgp, other._peaks = bgp, bgp, []
+        if isinstance(self.model, Encoded):
+            other.model = copy.copy(self.model)
+            other.model.model = bgp
+        return other
+
     def to_standard(self, values: Any) -> Floats:
         """Any values in the units that the model sees."""
         return standardised(self.scale(values), self._fit.scaled)
@@ -190,16 +200,26 @@ class Surrogate:
         return below_high - below_low
 
 # %% ../../nbs/7_planner/710_surrogates.ipynb #943584da
+def keeps_hyperparameters(fitted: Surrogate) -> bool:
+    """Whether there are so many settings that the folds need no fits of their own."""
+    enough = max(300, 20 * fitted.X.shape[1])
+    return fitted.bgp is not None and fitted.bgp.diagnostics["n_settings"] > enough
+
+
 def cross_validate(make: Callable[[], Any], fitted: Surrogate, seed: int) -> pd.DataFrame:
     """`measured`, and the held-out `prediction`, `lower_95` and `upper_95`, for the rows that allow it."""
     X, response = fitted.X, fitted.response
     is_exact = np.broadcast_to(response.sides, len(X)) == 0
     tables = [pd.DataFrame(columns=[*INTERVAL, "measured"], dtype=float)]
-    for test in fold_rows(X, 5, seed):
-        train, test = np.setdiff1d(np.arange(len(X)), test), test[is_exact[test]][:MAX_HELD_OUT]
+    for fold in fold_rows(X, 5, seed):
+        train, test = np.setdiff1d(np.arange(len(X)), fold), fold[is_exact[fold]][:MAX_HELD_OUT]
         if len(test) and len(train) > 1 and np.ptp(response.values[train]) > 0:
             with noting_warnings(quiet=True):  # the fit to all the runs has given these warnings
-                model = Surrogate(make(), X[train], response.take(train))
+                model = (
+                    fitted.without(fold)
+                    if keeps_hyperparameters(fitted)
+                    else Surrogate(make(), X[train], response.take(train))
+                )
             tables.append(model.intervals(X[test]).assign(measured=response.values[test]))
     return pd.concat(tables, ignore_index=True)
 
