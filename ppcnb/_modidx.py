@@ -2522,6 +2522,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'ppcnb.planning.spaces._axis': ('7_planner/spaces.html#_axis', 'ppcnb/planning/spaces.py'),
                                        'ppcnb.planning.spaces._cells': ('7_planner/spaces.html#_cells', 'ppcnb/planning/spaces.py'),
                                        'ppcnb.planning.spaces._clash': ('7_planner/spaces.html#_clash', 'ppcnb/planning/spaces.py'),
+                                       'ppcnb.planning.spaces._is_wide': ('7_planner/spaces.html#_is_wide', 'ppcnb/planning/spaces.py'),
                                        'ppcnb.planning.spaces._mixtures': ('7_planner/spaces.html#_mixtures', 'ppcnb/planning/spaces.py'),
                                        'ppcnb.planning.spaces._numbers': ('7_planner/spaces.html#_numbers', 'ppcnb/planning/spaces.py'),
                                        'ppcnb.planning.spaces._widened': ('7_planner/spaces.html#_widened', 'ppcnb/planning/spaces.py'),

@@ -119,6 +119,15 @@ def test_a_batch_too_large_to_keep_apart_is_still_filled():
     assert picks.time.nunique() == 60
 
 
+def test_a_range_over_many_decades_is_searched_in_all_of_them():
+    first = ppcnb.plan(None, "y", space={"dose": (0.001, 1000)}, q=6)
+    assert np.diff([-3, *np.log10(first.picks.dose.sort_values()), 3]).max() < 2.2  # a pick in each sixth
+    assert any("powers of ten" in note for note in first.notes)
+    runs = pd.DataFrame({"dose": np.logspace(-3, 3, 10)}).eval("y = 100 / (1 + 0.01 / dose)")
+    assert 0.007 < ppcnb.plan(runs, "y", space={"dose": (0.001, 1000)}, goal=50, q=1).picks.dose[0] < 0.014
+    assert ppcnb.plan(None, "y", space={"dose": (0.001, 1000, 0.001)}, q=6).picks.dose.median() > 300
+
+
 def test_six_runs_are_too_few_to_give_up_on():
     runs = pd.DataFrame({"T": [40, 5, 60, 40, 5, 10], "EtOH": [45, 10, 80, 80, 30, 10]})
     runs["y"] = [23.45, 2.14, 68.24, 34.26, 4.98, 2.49]

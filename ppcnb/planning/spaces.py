@@ -134,6 +134,10 @@ def _clash(region: Region) -> str:
     return " and ".join(dict.fromkeys(repr(each.text) for each in needed))
 
 
+def _is_wide(factor: Factor) -> bool:
+    return not (factor.step or factor.total) and 0 < 10_000 * (factor.low or 0) < (factor.high or 0)
+
+
 def make_space(
     factors: Sequence[Factor], log: Collection[str] = (), constraints: Sequence[Constraint] = ()
 ) -> Space:
@@ -145,7 +149,9 @@ def make_space(
             (name,) = constraint.weights
             constraint = replace(constraint, constant=_numbers(by_name[name], [constraint.constant])[0])
         numeric.append(constraint)
-    whole = Region({name: _axis(each, name in log) for name, each in by_name.items()}, [*mixtures, *numeric])
+    wide = [each.name for each in factors if _is_wide(each) and each.name not in log]
+    axes = {name: _axis(each, name in [*log, *wide]) for name, each in by_name.items()}
+    whole = Region(axes, [*mixtures, *numeric])
     region, anchors = located(whole)
     unnamed = [each for each in mixtures if len(each.weights) > 3 and not by_name[min(each.weights)].mixture]
     notes = [
@@ -154,6 +160,7 @@ def make_space(
     if not len(anchors):
         problem = f"Within the factors' ranges and steps, no setting keeps {_clash(whole)}."
         raise ValueError(" ".join([problem, "Loosen a constraint, a range or a step.", *notes]))
+    notes += [f"{name!r} is spread over its powers of ten. Give it a step to avoid that." for name in wide]
     every = region.enumerated()
     is_listed = every is not None and len(every) <= MOST_LISTED
     return Space(factors, mixtures, region, anchors if every is None else every, is_listed, notes)
