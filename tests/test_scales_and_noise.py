@@ -93,6 +93,16 @@ def test_a_wild_reading_is_not_backed_by_a_neighbour_that_is_merely_higher():
     assert made.fitted.surrogates["y"].left_out == [7]
 
 
+def test_a_lost_decimal_point_is_found_among_sixteen_runs():
+    rng = np.random.default_rng(3)
+    heat, hours = rng.choice(range(40, 121, 5), 16), rng.choice(range(2, 25, 2), 16)
+    rows = pd.DataFrame({"heat": heat, "hours": hours, "solvent": rng.choice(["DMF", "THF", "MeCN"], 16)})
+    hill = np.exp(-(((heat - 85) / 45) ** 2) - (np.log(hours / 14) / 1.8) ** 2)
+    rows["y"] = hill * rows.solvent.map({"DMF": 90, "THF": 63, "MeCN": 76.5}) + rng.normal(0, 1.5, 16)
+    rows.loc[3, "y"] *= 10
+    assert list(ppcnb.plan(rows, "y").fitted.surrogates["y"].surprises) == [3]
+
+
 @pytest.mark.parametrize("seed", [14, 18])
 def test_good_yields_among_many_poor_ones_are_not_wild(lab, seed):
     rows = lab_tables.settings("arylation")

@@ -104,7 +104,8 @@ def suspects(z: Floats) -> np.ndarray:
     """Marks the scores that are large enough to be worth a fit without their rows."""
     sizes = np.abs(z)
     most = np.sort(sizes)[-1 - len(z) // 8]
-    return sizes > max(math.sqrt(2 * math.log(len(z))), 5 * np.median(sizes), most)
+    apart = min(5 * np.median(sizes), math.sqrt(0.75 * len(z)))
+    return sizes > max(math.sqrt(2 * math.log(len(z))), apart, most)
 
 # %% ../../nbs/1_models/132_row_noise.ipynb #210bd3f8
 ALONE = 5
