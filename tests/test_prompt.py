@@ -33,6 +33,9 @@ def typed(tmp_path):
         python.delaybeforesend = None
         prompt = REPLWrapper(python, ">>> ", "import sys; sys.ps1={0!r}; sys.ps2={1!r}")
         yield lambda block: prompt.run_command(block, timeout=600)
+        python.sendeof()  # a signal would allow only a moment to exit, which is too little on a busy machine
+        python.expect(pexpect.EOF, timeout=60)
+        python.wait()
 
 
 def blocks_of(notebook):

@@ -228,7 +228,7 @@ def svg(figure: "Figure") -> bytes:
         line.set_rasterized(len(line.get_xydata()) > 1000)  # type: ignore[arg-type]
     # With a fixed salt and no date, the same figure gives the same bytes.
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "ppcnb"}
-    with rc_context(settings), muted("ppcnb.support.showing"):  # it would warn of each missing letter
+    with rc_context(settings), muted(__name__):  # it would warn of each missing letter
         figure.savefig(data := io.BytesIO(), format="svg", dpi=160, transparent=True, metadata={"Date": None})
     return re.sub(rb"[\x00-\x08\x0b-\x1f]", b"", data.getvalue())  # XML cannot hold control characters
 
