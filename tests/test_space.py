@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import kstest
 
+import ppcnb
 from ppcnb.planning.constraints import parse_requirement
 from ppcnb.planning.factors import read_factors
 from ppcnb.planning.spaces import make_space
@@ -234,3 +235,10 @@ def test_requirements_as_people_write_them(text, weights, sign, constant):
 def test_other_text_is_refused(text):
     with pytest.raises(ValueError, match="cannot be read"):
         parse_requirement(text, NAMES)
+
+
+def test_a_file_whose_factors_share_one_range_has_no_row_of_means(tmp_path):
+    (path := tmp_path / "space.csv").write_text(
+        "factor,low,high\n" + "".join(f"x{j},1,4\n" for j in range(8))
+    )
+    assert len(ppcnb.plan(None, "y", space=path, q=4).picks) == 4

@@ -166,7 +166,9 @@ def _refuse_other_summary(grid: Grid, rows: list[int], file: str) -> None:
     for way in (0, 1):
         values = _values(grid, rows, way)
         own, others = values.iloc[-1], values.iloc[:-1]
-        if own.count() > 1 and any(_summarises(own, others, each, leeway=0.01) for each in ("sum", "mean")):
+        # Any row of constant columns equals their mean, as in a space whose factors share one range.
+        kinds = ("sum", "mean") if (others.nunique()[own.notna()] > 1).any() else ("sum",)
+        if own.count() > 1 and any(_summarises(own, others, each, leeway=0.01) for each in kinds):
             raise ValueError(
                 f"{file}, row {rows[-1]}: its numbers are the sum or the mean of the rows above. "
                 "Delete it or, if it is a run, move it up."
