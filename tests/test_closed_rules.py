@@ -154,7 +154,7 @@ def with_result(word):
     return RUNS.astype({"y": object}).assign(y=lambda rows: [*rows.y[:-1], word])
 
 
-@pytest.mark.parametrize("word", ["trace", "<LOD", "n.d.", "NR", "pending (Mon)"])
+@pytest.mark.parametrize("word", ["trace", "<LOD", "n.d.", "NR", "nearly pending"])
 def test_an_unlisted_word_is_refused_with_the_lists(word):
     with pytest.raises(ValueError, match="row 7, column 'y'.*aborted.*running"):
         plan(with_result(word))
@@ -328,8 +328,10 @@ def test_no_result_is_lost_and_names_change_no_pick(tmp_path_factory, rows, word
             file, "y", space={"kind": levels, "dose": (1, 6, 1)}, goal="max", q=2, budget="quick"
         )
 
+    # Ties go by the setting, so the plain names keep the alphabetical order of the others.
+    letters = ["abc"[sorted(words[:3], key=str.casefold).index(word)] for word in words[:3]]
     try:
-        plain, renamed = attempt(["a", "b", "c"], list("klmnopqrs")), attempt(words[:3], words[3:])
+        plain, renamed = attempt(letters, list("klmnopqrs")), attempt(words[:3], words[3:])
     except ValueError as refusal:
         assert "row" in str(refusal)
         return

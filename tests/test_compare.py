@@ -303,7 +303,9 @@ def test_pooling_refuses_what_does_not_match(result):
 def test_a_large_comparison_shows_its_progress(monkeypatch, capsys):
     monkeypatch.setattr("ppcnb.metrics.batches.SCREENED_FROM", 100)
     monkeypatch.setattr("ppcnb.support.showing.is_watched", lambda: True)
-    monkeypatch.setattr("ppcnb.support.showing.tqdm", lambda **given: tqdm(**given | {"delay": 0}))
+    monkeypatch.setattr(
+        "ppcnb.support.showing.Bar.__init__", lambda bar, **given: tqdm.__init__(bar, **given | {"delay": 0})
+    )
     compare(MODELS, y)
     shown = capsys.readouterr()
     assert "Choosing batches" in shown.err and "Simulating errors" in shown.err and not shown.out

@@ -7,6 +7,7 @@ __all__ = ['MAX_BYTES', 'MAX_CELLS', 'MAX_COLUMNS', 'MAX_UNPACKED_BYTES', 'MAX_W
            'decode', 'find_separator', 'check_text_size', 'text_grid', 'Formula', 'workbook_grid']
 
 # %% ../../nbs/8_inputs/802_grids.ipynb #bdcd5572
+import codecs
 import csv
 import io
 import math
@@ -65,7 +66,7 @@ def decode(data: bytes, file: str, encoding: str | None = None) -> str:
     allowed = ["utf_8", "utf_16", "utf_32", "cp1252"]
     text = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=allowed).best()
     is_guessed = text is not None and not text.encoding.startswith("utf")
-    if text is None or is_guessed and _NOT_WESTERN.search(data):
+    if text is None or is_guessed and _NOT_WESTERN.search(data.removeprefix(codecs.BOM_UTF8)):
         raise ValueError(
             "it is not text in a known encoding. Save it as CSV UTF-8 or .xlsx, or name its "
             f"{option('encoding')}"
