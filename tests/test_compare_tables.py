@@ -162,6 +162,14 @@ def test_a_limit_is_not_scored_as_a_result(tables):
     assert "'<-20'" in cli(COMPARE, status=2).stderr
 
 
+def test_a_wild_reading_is_not_given_the_number_of_another_row():
+    x = np.arange(60.0)
+    y = np.sin(x / 9) + np.random.default_rng(0).normal(0, 0.05, 60) + 3 * (x == 31)
+    pd.DataFrame({"x": x, "y": y}).to_csv("runs.csv", index=False)
+    said = cli("compare runs.csv --y y --models bgp").stderr
+    assert said.count("wild readings among its training rows.") == 1 and "trusted" not in said
+
+
 def test_two_responses_at_once_are_refused(tables):
     tables.assign(cost=tables.y + tables.a).to_csv("measured.csv", index=False)
     assert "one response at a time" in cli("compare measured.csv --y y,cost --id id", status=2).stderr

@@ -7,6 +7,7 @@ __all__ = ['GUESSED_ROWS', 'QUICK_SECONDS', 'SLOWER_BY', 'SECONDS_A_HELPER', 'He
            'import_models', 'predict_splits']
 
 # %% ../../nbs/9_internals/921_field.ipynb #571c7e94
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ def held_out(model: Any, split: Split, name: str) -> HeldOut:
         batch_correlations(prediction, choose_batches(prediction), name)
         diagnostics = getattr(_inner(model), "diagnostics", None)
         converged = bool(diagnostics.get("mixed", True)) if isinstance(diagnostics, Mapping) else True
+        # bgp's own message counts the rows of this split, which the user never sees.
+        warnings[:] = [re.sub(" of y at the rows .*", " among its training rows.", each) for each in warnings]
         return HeldOut(prediction, "", converged, warnings)
     return HeldOut(None, failures[name], False, warnings)
 
