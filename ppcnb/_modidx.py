@@ -2540,6 +2540,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'ppcnb.planning.summary._measured': ( '7_planner/summary.html#_measured',
                                                                               'ppcnb/planning/summary.py'),
                                         'ppcnb.planning.summary._offered': ('7_planner/summary.html#_offered', 'ppcnb/planning/summary.py'),
+                                        'ppcnb.planning.summary._scale': ('7_planner/summary.html#_scale', 'ppcnb/planning/summary.py'),
                                         'ppcnb.planning.summary.excluded_section': ( '7_planner/summary.html#excluded_section',
                                                                                      'ppcnb/planning/summary.py'),
                                         'ppcnb.planning.summary.factors_section': ( '7_planner/summary.html#factors_section',

@@ -128,6 +128,14 @@ def test_a_range_over_many_decades_is_searched_in_all_of_them():
     assert ppcnb.plan(None, "y", space={"dose": (0.001, 1000, 0.001)}, q=6).picks.dose.median() > 300
 
 
+def test_the_page_names_a_scale_that_the_data_chose():
+    x = np.linspace(0, 8, 20)
+    runs = pd.DataFrame({"x": x, "y": np.exp(x + np.random.default_rng(0).normal(0, 0.1, 20))})
+    ppcnb.plan(runs, "y", q=0, out="closing.html")
+    page = Path("closing.html").read_text(encoding="utf-8")
+    assert ">logarithmic</td>" in page and ">linear</td>" not in page
+
+
 def test_six_runs_are_too_few_to_give_up_on():
     runs = pd.DataFrame({"T": [40, 5, 60, 40, 5, 10], "EtOH": [45, 10, 80, 80, 30, 10]})
     runs["y"] = [23.45, 2.14, 68.24, 34.26, 4.98, 2.49]

@@ -171,7 +171,7 @@ def _page(made: Plan, size: Size) -> bytes:
         title, first = "Report on", Section("Where things stand", made.verdict)
     model = fitted.name + ", a Bayesian Gaussian process" * (fitted.name == "bgp")
     sections = [
-        summary.goal_section(sheet, made.goal, size),
+        summary.goal_section(sheet, fitted, made.goal, size),
         first,
         *summary.recommendation_section(sheet, fitted, made.goal, made.seed),
         *summary.targets_section(sheet, fitted, made.goal),

@@ -68,7 +68,13 @@ def _learning_words(sheet: Sheet, goal: Learn) -> str:
     )
 
 
-def goal_section(sheet: Sheet, goal: Learn | Search, size: Size) -> Section:
+def _scale(fitted: Fitted, name: str, response: Response) -> str:
+    model = fitted.surrogates.get(name)
+    kind = model.scale.kind if model else "log" if response.log else "linear"
+    return {"linear": "linear", "log": "logarithmic"}.get(kind, "log-like")
+
+
+def goal_section(sheet: Sheet, fitted: Fitted, goal: Learn | Search, size: Size) -> Section:
     """The goal, the responses with their limits and scales, and the rules on the factors."""
     responses = sheet.responses.values()
     aim = _learning_words(sheet, goal) if isinstance(goal, Learn) else goal.words
@@ -78,7 +84,7 @@ def goal_section(sheet: Sheet, goal: Learn | Search, size: Size) -> Section:
         "limits": [*map(_limits, responses)],
         "possible values": [_between(each.source, *each.bounds) for each in responses],
         "measured so far": [_measured(each.source, each.values) for each in responses],
-        "model's scale": ["logarithmic" if each.log else "linear" for each in responses],
+        "model's scale": [_scale(fitted, name, each) for name, each in sheet.responses.items()],
     }
     rules = dict.fromkeys(map(str, [*(sheet.space.mixtures if sheet.space else ()), *sheet.constraints]))
     notes = [f"Every setting must keep {rule}." for rule in rules]
