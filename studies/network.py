@@ -202,7 +202,7 @@ def replay(
 
 def tasks(
     part: str = "small",
-    seeds: Sequence[int] = range(1, 6),
+    seeds: Sequence[int] = range(1, 9),
     datasets: Sequence[str] = DEVELOPMENT_SETS[1:],
     methods: Sequence[str] = tuple(SELECTORS),
 ) -> list[Task]:
