@@ -6,7 +6,7 @@ It reads the sets from $PPCNB_REGRESSION. The methods whose names start with lcm
 
 import contextlib
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import product
@@ -178,11 +178,21 @@ SELECTORS: dict[str, tuple[Callable[[Round], np.ndarray], Sequence[str | None]]]
 }
 
 
+@contextlib.contextmanager
+def without_denormals() -> Iterator[None]:
+    """Adam's moments of dead units become so small that they would slow each step down."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@without_denormals()
 def replay(
     seed: int, part: str, dataset: str, selector: str, setting: str | None, X: Tensor, y: Tensor
 ) -> Result:
     """The network's error in each round. The column `variant` holds the setting."""
-    torch.set_flush_denormal(True)  # Adam's moments of dead units would slow each step down
     problem, rows = split(dataset, seed, SIZES[part], X, y), []
     labelled, pool, sizes = problem.first, problem.pool, problem.sizes
     targets = None if setting in (None, "unseen") else X[problem.test[str(setting)]]

@@ -126,10 +126,11 @@ def job(_):
     return p.mean.sum(), ppcnb.select(p, q=3).indices.tolist()
 
 first = job(0)
-with ThreadPoolExecutor(3) as threads:
-    assert list(threads.map(job, range(3))) == [first] * 3
+# The fork comes first: a thread that is just ending holds a lock of MKL's, which a child would inherit.
 with multiprocessing.get_context("fork").Pool(2) as pool:
-    print(pool.map(job, range(2)) == [first] * 2)
+    assert pool.map(job, range(2)) == [first] * 2
+with ThreadPoolExecutor(3) as threads:
+    print(list(threads.map(job, range(3))) == [first] * 3)
 """
     assert python(code, tmp_path, NUMBA_THREADING_LAYER="workqueue") == "True\n"
 

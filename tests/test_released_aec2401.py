@@ -85,9 +85,8 @@ def test_a_benchmark_is_resumed_with_its_scores():
 
 def test_the_shipped_leaderboard_has_the_released_rows_and_columns():
     board, released = leaderboard().leaderboard, pd.DataFrame(FOUND["leaderboard"])
-    assert list(board) == list(released) and set(released.index) - set(board.index) == {
-        "committee_train_only"
-    }
+    assert list(board.drop(columns=["margin", "margin_across"])) == list(released)
+    assert set(released.index) - set(board.index) == {"committee_train_only"}
 
 
 @pytest.mark.parametrize("name", ["xll", "references"])
