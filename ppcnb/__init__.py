@@ -8,5 +8,5 @@ __all__ = []
 # %% ../nbs/6_guides/610_api.ipynb #d6406a3d
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
