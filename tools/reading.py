@@ -14,7 +14,7 @@ MAIN_PATH = [
     *["oracle", "metacorrelation"],
     *["why_xll", "batches", "xll", "theorem", "misleading", "scale_free", "judge"],
     *["information", "batch", "select", "tangent_kernel", "choose_labels"],
-    *["claims", "leaderboard", "which_model"],
+    *["network_results", "claims", "leaderboard", "which_model"],
 ]
 
 
