@@ -111,6 +111,7 @@ def as_page(path: Path) -> NotebookNode:
         if cell.cell_type == "code":
             if re.match(r"#\| (default_exp|hide)", cell.source):
                 continue
+            is_prose = any("text/markdown" in output.get("data", {}) for output in cell.outputs)
             cell.outputs = [as_shown(output) for output in cell.outputs]
             if cell.source.startswith("%%"):
                 cells += as_typed(cell)
@@ -121,6 +122,8 @@ def as_page(path: Path) -> NotebookNode:
             elif is_results_page and "#| code-fold" not in cell.source:
                 cell.source = f"#| code-fold: true\n{cell.source}"
             cell.source = re.sub(r"^#\| export$", "#| classes: exported", cell.source, flags=re.MULTILINE)
+            if is_prose:  # sentences with computed figures look like the rest of the text
+                cell.source = f"#| classes: prose\n{cell.source}"
             kinds = [kind for output in cell.outputs for kind in output.get("data", {})]
             if "fig-alt" not in cell.source and any(kind.startswith("image/") for kind in kinds):
                 cell.source = f'#| fig-alt: "{alt_text(opening[1], notebook.cells, place)}"\n{cell.source}'
