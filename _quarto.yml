@@ -49,7 +49,7 @@ website:
         contents: 6_guides
       - section: 7. The planner
         contents: 7_planner
-      - section: 8. Tables and adapters
+      - section: 8. Tables and other libraries
         contents: 8_inputs
       - section: 9. Internals
         contents: 9_internals
