@@ -87,7 +87,8 @@ def test_each_judge_is_the_baseline_with_the_best_log_likelihood(uci, dataset):
         tracked = on_track(data, track)
         y, references = tracked.split(seed).test.y, judge_references(tracked, seed, track)
         fits = pd.Series({name: reference.log_likelihood(y) for name, reference in references.items()})
-        assert_allclose(fits, own.set_index("model").log_likelihood[fits.index], rtol=1e-4, atol=1e-4)
+        same = fits.drop("bgp")  # the judges are frozen, and bgp has been entered again since
+        assert_allclose(same, own.set_index("model").log_likelihood[same.index], rtol=1e-4, atol=1e-4)
         assert set(own.judge) == {fits.idxmax()}
 
 
