@@ -1,6 +1,6 @@
 """Finished laboratory campaigns, read from the folder that $PPCNB_LAB names.
 
-The files are not ours, and nbs/5_experiments/516_campaign_results.ipynb says where each comes from.
+The files are not ours, and nbs/5_experiments/519_campaign_results.ipynb says where each comes from.
 """
 
 from typing import NamedTuple
