@@ -38,7 +38,7 @@ from .regressor import Regressor, Rows, Scaling, checked_validation
 from .screening import with_shared_axis
 from .trends import Evidence, Hypothesis, TrendKernel
 from ..support.checks import AnyArray, Floats, as_count, as_flag, as_floats, as_positions, warn
-from ..support.showing import progress_bar
+from ..support.showing import progress_bar, with_clock
 
 # %% ../../nbs/1_models/127_bgp.ipynb #d26727c8
 EXACT_ROWS, INDUCING_POINTS = 4000, 1500
@@ -111,6 +111,7 @@ class BGP(Regressor):
     descriptors: Mapping[Any, Any] | None = None
     domain: AnyArray = None
 
+    @with_clock
     def fit(
         self,
         X: AnyArray,
@@ -286,6 +287,7 @@ class BGP(Regressor):
 
         return at
 
+    @with_clock
     def without(self, rows: AnyArray) -> Self:
         """A copy that has not seen the settings of these training rows, but keeps the hyperparameters."""
         self._require_fit()
