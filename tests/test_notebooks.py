@@ -49,6 +49,12 @@ def test_stale_outputs_are_told_from_rounding(now, exact, stale):
     assert is_stale(fresh, kept, exact) == stale
 
 
+@pytest.mark.parametrize(("number", "stale"), [("0.00", False), ("0.001", True), ("0.01", True)])
+def test_only_the_sign_of_a_zero_may_change(number, stale):
+    fresh, kept = ({"outputs": [{"text": f"kl {sign}{number}"}]} for sign in ("", "-"))
+    assert is_stale(fresh, kept, exact=True) == stale
+
+
 @pytest.mark.parametrize(("call", "stale"), [("warned()", True), ("warned(required=False)", False)])
 def test_only_a_required_warning_is_missed(call, stale):
     warning, figure = {"text": "Warning: nuts diverged.\n"}, {"data": {"image/png": ""}}

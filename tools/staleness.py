@@ -13,6 +13,7 @@ from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 Cell = Mapping[str, Any]
 NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 DURATION = r"\d[\d.]* (?:ms|s|min)\b"
+SIGN_OF_ZERO = r"-(?=0\.0+\b)"
 
 
 def arithmetic() -> str:
@@ -34,7 +35,7 @@ def shown(cell: Cell) -> str:
     text = " ".join(_text_of(each) for each in cell.get("outputs", []) if each.get("name") != "stderr")
     if "warned(required=False)" in cell.get("source", ""):  # these come and go with the processor
         text = re.sub(r"Warning: .*\s*", "", text)
-    return re.sub(DURATION, "", text)
+    return re.sub(f"{DURATION}|{SIGN_OF_ZERO}", "", text)
 
 
 def _other_words(new: str, old: str) -> bool:
