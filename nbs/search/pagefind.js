@@ -2,7 +2,9 @@
 // shortens an unknown word until something matches.
 import { createInstance as createIndex } from "../pagefind/pagefind.js";
 
-const FILLERS = new Set("a an and are can do does for how i in is it my of should the to what".split(" "));
+const FILLERS = new Set(
+  "a an and are can do does for from how i in is it my of on should the to was what with".split(" "),
+);
 const SHARED_LETTERS = 5;
 
 const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
@@ -23,6 +25,22 @@ async function isKnown(index, word) {
   return locations.some((at) => letters(text[at] ?? "").includes(letters(word).slice(0, SHARED_LETTERS)));
 }
 
+// The pages with any of the words. A page scores the sum of its words' scores, times how many it has.
+async function ranked(index, words, settings) {
+  const pages = new Map();
+  for (const word of words) {
+    for (const result of (await index.search(word, settings)).results) {
+      const { sum, count } = pages.get(result.id) ?? { sum: 0, count: 0 };
+      pages.set(result.id, { result, sum: sum + result.score, count: count + 1 });
+    }
+  }
+  // Where a page has them all, its preview should show them together.
+  const whole = await index.search(words.join(" "), settings);
+  for (const result of whole.results) if (pages.has(result.id)) pages.get(result.id).result = result;
+  const best = [...pages.values()].sort((a, b) => b.sum * b.count - a.sum * a.count);
+  return { ...whole, results: best.map((page) => page.result) };
+}
+
 export function createInstance(options) {
   const index = createIndex({
     ...options,
@@ -33,8 +51,9 @@ export function createInstance(options) {
   async function search(query, settings) {
     if (query.trim().startsWith('"')) return index.search(query, settings);
     const words = keywords(query);
-    const known = await Promise.all(words.map((word) => isKnown(index, word)));
-    return known.every(Boolean) ? index.search(words.join(" "), settings) : { results: [] };
+    const marks = await Promise.all(words.map((word) => isKnown(index, word)));
+    const known = words.filter((_, place) => marks[place]);
+    return 2 * known.length > words.length ? ranked(index, known, settings) : { results: [] };
   }
   return { search, filters: () => index.filters() };
 }
