@@ -170,8 +170,10 @@ class Explanation:
     @cached_property
     def unit(self) -> tuple[float, float]:
         """The shift and the scale that standardise the results that are not wild."""
+        if not self.wild.any():
+            return 0, 1
         scaling = Scaling.of(*self.rows.take(~self.wild))
-        return (scaling.y_shift, scaling.y_scale) if self.wild.any() else (0, 1)
+        return scaling.y_shift, scaling.y_scale
 
     @cached_property
     def data(self) -> Pooled:

@@ -40,11 +40,11 @@ def batch_improvement(search: Search, fitted: Fitted, X: Floats) -> Improvement:
     """What runs at the settings X may add to those so far, by Monte Carlo."""
     rng, search = np.random.default_rng(0), search.modelled(fitted)
     is_valid = fitted.success.sample(X, DRAWS, rng) if fitted.success else np.ones((DRAWS, len(X)), bool)
-    true, measured = {}, {}
+    true, measured, stds = {}, {}, {}
     for seed, (name, model) in enumerate(fitted.surrogates.items(), 1):
         p = model.predict(X)
         draws = p.sample(DRAWS, seed)
-        true[name] = model.from_standard(draws)
+        true[name], stds[name] = model.from_standard(draws), p.std
         measured[name] = model.from_standard(draws + np.sqrt(p.noise_var) * rng.normal(size=draws.shape))
         is_valid &= model.response.keeps(measured[name])
 
@@ -58,7 +58,7 @@ def batch_improvement(search: Search, fitted: Fitted, X: Floats) -> Improvement:
 
     name, aim = next(iter(search.aims.items()))
     is_valid &= fitted.surrogates[name].response.keeps(true[name])
-    is_valid &= fitted.surrogates[name].predict(X).std < UNSUPPORTED  # a wild guess promises nothing
+    is_valid &= stds[name] < UNSUPPORTED  # a wild guess promises nothing
     gains = is_valid * np.maximum(aim.merit(true[name]) - (front[:, 0].max() if len(front) else np.nan), 0)
     return Improvement(wins.mean(axis=0), wins.any(axis=1).mean(), gains.max(axis=1).mean())
 

@@ -11,10 +11,8 @@ import ppcnb
 from ppcnb.models import BGP
 
 BATCH, ROUNDS = 5, 9
-ADAPTING = {
-    "default": "bgp",
-    "plain": BGP(adapt=False),
-}  # the second takes the values as typed, with one noise
+# The plain model takes the values as typed, with one noise.
+ADAPTING = {"default": "bgp", "plain": BGP(adapt=False)}
 Goals: TypeAlias = dict[str, str]  # "max" or "min" for each response
 Picker: TypeAlias = Callable[[list[int]], list[int]]  # the rows measured so far give the next rows
 
