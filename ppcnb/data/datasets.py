@@ -8,6 +8,7 @@ __all__ = ['MIN_ROWS', 'SOURCE_URL', 'SOURCES', 'PAPER_DATASETS', 'DATASET_NAMES
 
 # %% ../../nbs/0_foundations/004_data.ipynb #0ac3d3ec
 import hashlib
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,16 +77,20 @@ def split_at(X: AnyArray, y: AnyArray, train: AnyArray, pool: AnyArray, test: An
 MIN_ROWS = 10
 
 
+def _fixed_cut(rows: Positions) -> tuple[Positions, Positions]:
+    """As scikit-learn's `train_test_split`, which takes longer to import than a small model does to fit."""
+    fifth, rest = np.split(np.random.RandomState(8888).permutation(rows), [math.ceil(0.2 * len(rows))])
+    return rest, fifth
+
+
 def paper_rows(n_rows: int, seed: int) -> tuple[Positions, Positions, Positions]:
     """The row numbers of the training set, the pool and the test set."""
-    from sklearn.model_selection import train_test_split
-
     if as_count(seed, "seed", minimum=0) >= 2**32:
         raise ValueError(f"seed must be below 2**32, not {seed}.")
     if n_rows < MIN_ROWS:
         raise ValueError(f"The data has {n_rows} rows, and a split in three needs at least {MIN_ROWS}.")
-    rest, last = train_test_split(np.arange(n_rows), test_size=0.2, random_state=8888)
-    first, never_tested = train_test_split(rest, test_size=0.2, random_state=8888)
+    rest, last = _fixed_cut(np.arange(n_rows))
+    first, never_tested = _fixed_cut(rest)
     shuffled = np.concatenate([first, last])[np.random.RandomState(seed).permutation(len(first) + len(last))]
     others = np.concatenate([shuffled[: -len(last)], never_tested])
     return others[: n_rows // 5], others[n_rows // 5 :], shuffled[-len(last) :]
@@ -258,12 +263,14 @@ def load_dataset(name: str) -> Dataset:
     Those are boston, concrete, energy, wine, yacht, kin8nm, naval and power. They are read from `<name>.txt`
     in the folder `$PPCNB_DATA` or in the user's cache, and downloaded if they are in neither.
     """
-    from sklearn.datasets import load_diabetes, make_friedman1
-
     if as_choice(name, "The data set's name", DATASET_NAMES) == "diabetes":
+        from sklearn.datasets import load_diabetes
+
         X, y = load_diabetes(return_X_y=True)
         return Dataset(name, X, y, "Efron, Hastie, Johnstone and Tibshirani 2004")
     if name == "friedman":
+        from sklearn.datasets import make_friedman1
+
         X, y = make_friedman1(1500, noise=1, random_state=0)
         return Dataset(name, X, y, "Friedman 1991", "It is simulated.")
     if name == "ishigami":

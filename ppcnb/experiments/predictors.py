@@ -47,7 +47,7 @@ def _trained_stack(
     import torch  # here, since a report has no need of it
 
     from ppcnb.models.network import Architecture, make_stack
-    from ppcnb.models.training import Plan, train
+    from ppcnb.models.training import Adam, Plan, train
 
     X, y = torch.tensor(inputs).float(), torch.tensor(responses).float()
     count, size = labelled.shape
@@ -73,7 +73,7 @@ def _trained_stack(
 
     sizes = {"steps": STEPS, "n_rows": kept.shape[1], "batch_size": MINIBATCH, "streams": MEMBERS}
     plan = Plan(label="The network predictor", generator=generator, checks=15, progress=False, **sizes)
-    train(gradient, [torch.optim.Adam([weights], RATE, fused=True)], plan, keep_best)
+    train(gradient, [Adam([weights], RATE)], plan, keep_best)
     return stack.outputs(best, X).view(count, MEMBERS, len(X)).double().numpy(), least.double().numpy()
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from ..core.predictive import Predictive, checked_predictive, inverse_scale, with_strength
 from .batches import choose_batches
@@ -54,8 +53,9 @@ def _normal_scores(errors: Floats, scale: Floats) -> Floats:
     for row, found in zip(z, scores):
         order = row.argsort()
         found[order] = quantiles
-        if not np.diff(row[order]).all():  # only ties need rankdata, which is much slower
-            found[:] = ndtri((rankdata(row) - 0.5) / n)
+        if not np.diff(row[order]).all():  # ties share the mean of their ranks
+            below, up_to = (np.searchsorted(row[order], row, side) for side in ("left", "right"))
+            found[:] = ndtri((below + up_to) / (2 * n))
     return scores
 
 # %% ../../nbs/3_xll/313_reliability.ipynb #c45aa7b3

@@ -14,13 +14,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from .network import Architecture
 from .registry import BY_BUDGET, DRAWS_PER_STEP, SCORING_DRAWS, setting
 from .regressor import Rows
 from .sampled import TrainedNetwork
-from .training import train
+from .training import Adam, Descent, train
 from ..support.checks import as_count, as_positive
 
 # %% ../../nbs/1_models/111_bbb.ipynb #1d9f834a
@@ -82,7 +81,7 @@ class VariationalNetwork(TrainedNetwork):
     def _optimise(
         self,
         gradient: Callable[[Tensor], Tensor],
-        optimisers: Sequence[Optimizer],
+        optimisers: Sequence[Descent],
         data: Rows,
         validation: Rows | None,
         warm: bool,
@@ -128,7 +127,5 @@ class BBB(VariationalNetwork):
             )
             return loss
 
-        optimiser = torch.optim.Adam(
-            [self._mean, self._log_std, self._log_noise], self.learning_rate, fused=True
-        )
+        optimiser = Adam([self._mean, self._log_std, self._log_noise], self.learning_rate)
         return self._optimise(gradient, [optimiser], data, validation, warm)

@@ -17,7 +17,7 @@ from .network import Architecture
 from .registry import BY_BUDGET, DRAWS_PER_STEP, SCORING_DRAWS, setting
 from .regressor import Rows
 from .sampled import StoppedNetwork
-from .training import Plan, train
+from .training import Adam, Plan, train
 from ..support.checks import as_count, as_positive
 
 # %% ../../nbs/1_models/108_dropout.ipynb #aa557ab0
@@ -77,7 +77,7 @@ class Dropout(StoppedNetwork):
             return loss.mean() * (2 / rows.shape[1])
 
         penalty = 1e-4 * (1 - self.dropout_rate) / (2 * len(data.y) * (self._known_noise or 0.1))
-        optimiser = torch.optim.Adam([weights], self.learning_rate, weight_decay=2 * penalty, fused=True)
+        optimiser = Adam([weights], self.learning_rate, weight_decay=2 * penalty)
         scoring_masks = masks(SCORING_DRAWS)
         score = validation and (lambda: self._score(weights * scoring_masks, validation, self._known_noise))
         report = train(gradient, [optimiser], plan, score)

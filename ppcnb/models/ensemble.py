@@ -9,13 +9,12 @@ __all__ = ['Ensemble']
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
 from .sampled import StoppedNetwork
-from .training import Plan, train
+from .training import Adam, Plan, train
 from ..support.checks import as_count, as_flag
 
 # %% ../../nbs/1_models/107_ensemble.ipynb #19a4a44b
@@ -50,5 +49,5 @@ class Ensemble(StoppedNetwork):
             return loss.mean() / rows.shape[1]
 
         score = validation and (lambda: self._score(weights, validation, self._known_noise))
-        optimiser = torch.optim.Adam([weights], self.learning_rate, fused=True)
+        optimiser = Adam([weights], self.learning_rate)
         return weights, train(gradient, [optimiser], replace(plan, streams=self.members), score)

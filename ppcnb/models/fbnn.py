@@ -8,7 +8,6 @@ __all__ = ['JITTER_SHARE', 'NATURAL_RATE', 'FourierNetwork', 'moved_points', 'ga
 
 # %% ../../nbs/1_models/113_fbnn.ipynb #fb5b9b9e
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.optim import Optimizer
 
 from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive
@@ -24,7 +22,7 @@ from .evidence import RBFPrior, without_copies
 from .gp import multistart_prior
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
-from .training import TorchRegressor, gaussian_score, train
+from .training import Adam, Descent, TorchRegressor, gaussian_score, train
 from ..support.checks import as_count, as_positive
 
 # %% ../../nbs/1_models/113_fbnn.ipynb #07e908fa
@@ -113,14 +111,15 @@ def functional_loss(network: FourierNetwork, prior: RBFPrior, batch: Rows, extra
     return (misfit + divergence) / b
 
 # %% ../../nbs/1_models/113_fbnn.ipynb #e0cad9c9
-class NaturalStep(Optimizer):
+class NaturalStep(Descent):
     """Natural-gradient steps of size `rate` for a network's output weights."""
 
     def __init__(self, network: FourierNetwork, rate: float) -> None:
-        super().__init__([network.mean, network.precision, network.root], {"lr": rate})
+        super().__init__([network.mean, network.precision, network.root], rate)
 
-    def step(self, closure: Callable[[], float] | None = None) -> Any:
-        (mean, precision, root), rate = self.param_groups[0]["params"], self.param_groups[0]["lr"]
+    def step(self, share: float = 1.0) -> None:
+        (mean, precision, root), rate = self.tensors, self.rate * share
+        assert precision.grad is not None and mean.grad is not None
         precision.sub_(precision.grad, alpha=rate)
         root.copy_(torch.linalg.cholesky(precision))
         mean.sub_(torch.cholesky_solve(mean.grad[:, None], root)[:, 0], alpha=rate)
@@ -178,7 +177,7 @@ class FBNN(TorchRegressor):
                 validation.y, self._tensor(p.mean.copy()), self._tensor(p.var + p.noise_var)
             )
 
-        adam = torch.optim.Adam([*prior.parameters(), network.frequencies], self.learning_rate)
+        adam = Adam([*prior.parameters(), network.frequencies], self.learning_rate)
         optimisers = [NaturalStep(network, NATURAL_RATE), adam]
         plan = self._plan_for(data, steps, self.batch_size, checks=10)
         return train(gradient, optimisers, plan, None if validation is None else score)

@@ -23,7 +23,7 @@ from .network import Architecture, sensitivities
 from .registry import setting
 from .regressor import Rows
 from .sampled import TrainedNetwork
-from .training import gaussian_score, train
+from .training import Adam, gaussian_score, train
 from ..support.checks import as_positive
 
 # %% ../../nbs/1_models/116_laplace.ipynb #f97696d1
@@ -110,7 +110,7 @@ class Laplace(TrainedNetwork):
             )
             return loss[0] / rows.shape[1]
 
-        optimiser = torch.optim.Adam([self._weights], self.learning_rate, fused=True)
+        optimiser = Adam([self._weights], self.learning_rate)
         score = validation and (lambda: self._calibrate(validation)[0])
         report = train(gradient, [optimiser], plan, score, [self._variances])
         if self.depth and self._mean(data.X).std() < 1e-6 and data.X.std(dim=0).any():

@@ -30,7 +30,7 @@ from .inputs import Factors, indicators
 from .registry import BY_BUDGET, setting
 from .regressor import Rows, Scaling
 from .svgp import inducing_points, sparse_posterior
-from .training import Plan, TorchRegressor, train
+from .training import Adam, Plan, TorchRegressor, train
 from ..support.checks import AnyArray, Floats, as_count, as_floats, as_positive
 from ..support.showing import with_clock
 from ..support.threads import muted
@@ -116,7 +116,7 @@ def learn_from_batches(prior: Prior, data: Rows, plan: Plan, learning_rate: floa
         loss.backward()
         return loss
 
-    return train(gradient, [torch.optim.Adam(prior.parameters(), learning_rate)], plan)
+    return train(gradient, [Adam(prior.parameters(), learning_rate)], plan)
 
 # %% ../../nbs/1_models/114_nkn.ipynb #81af0470
 STATE_VERSION = 1

@@ -17,6 +17,7 @@ from torch import Tensor
 from .bbb import VariationalNetwork
 from .network import Architecture, sensitivities
 from .regressor import Rows
+from .training import Adam, Descent
 
 # %% ../../nbs/1_models/112_nng.ipynb #8eecdc7f
 def kronecker_factors(architecture: Architecture, draws: Tensor, X: Tensor, noise: float) -> list[Tensor]:
@@ -107,8 +108,5 @@ class NNG(VariationalNetwork):
             self._mean.grad = self._by_roots(whitened).mul_(shortening)
             return loss
 
-        optimisers = [
-            torch.optim.SGD([self._mean], 1.0, MOMENTUM),
-            torch.optim.Adam([self._log_noise], self.learning_rate, fused=True),
-        ]
+        optimisers = [Descent([self._mean], 1.0, MOMENTUM), Adam([self._log_noise], self.learning_rate)]
         return self._optimise(gradient, optimisers, data, validation, warm, self._factors + self._roots)

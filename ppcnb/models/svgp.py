@@ -28,7 +28,7 @@ from ppcnb.models.evidence import (
 from .gp import multistart_prior
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
-from .training import Checkpoint, Plan, TorchRegressor, gaussian_score, train
+from .training import Adam, Checkpoint, Descent, Plan, TorchRegressor, gaussian_score, train
 from ..support.checks import as_count, as_positive
 from ..support.threads import muted
 
@@ -141,10 +141,9 @@ def learn_sparse(
     best = Checkpoint([*prior.parameters(), moving])
     best.offer(best_bound(prior, points, data) - prior.penalty().item(), step=0)
     optimisers = [
-        gpytorch.optim.NGD(
-            model.variational_parameters(), num_data=n, lr=min(1.0, max(0.1, plan.batch_size / n))
-        ),
-        torch.optim.Adam([*prior.parameters(), moving], learning_rate),
+        # GPyTorch gives these parameters their natural gradients, for the loss of one row.
+        Descent(model.variational_parameters(), n * min(1.0, max(0.1, plan.batch_size / n))),
+        Adam([*prior.parameters(), moving], learning_rate),
     ]
     report = train(gradient, optimisers, plan, None if validation is None else score)
     best.offer(best_bound(prior, moving, data) - prior.penalty().item(), step=plan.steps)
