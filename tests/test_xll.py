@@ -14,7 +14,7 @@ from sklearn.datasets import load_diabetes
 from ppcnb import PPCWarning, Predictive, compare, xll
 from ppcnb.core.posterior import condition, kernel_predictive, rbf_kernel
 from ppcnb.core.predictive import rescaled
-from ppcnb.metrics.batches import BATCH_RULES, _rough_tiles, by_strips, choose_batches, most_correlated
+from ppcnb.metrics.batches import BATCH_RULES, by_strips, choose_batches, most_correlated, rough_tiles
 from ppcnb.metrics.cross_normalised import Reference
 from ppcnb.metrics.oracle import Oracle
 
@@ -220,7 +220,7 @@ def test_screening_a_gp_chooses_the_batches_that_strips_do(noise_var):
     X[:100] = X[100:200] + 1e-5 * rng.normal(size=(100, 3))  # near ties, which rounding could reorder
     learnt = condition(rbf_kernel(1.0), seen, rng.normal(size=300), noise_var)
     p, anchors = rescaled(kernel_predictive(learnt, X, noise_var), 30.0, 1.0)[::-1], np.arange(2100)
-    tile_at, error = _rough_tiles(p)
+    tile_at, error = rough_tiles(p)
     gaps = np.abs(tile_at(slice(500), slice(500, None)) - p.corr(slice(500), slice(500, None), noisy=True))
     assert (gaps.max(axis=1) <= error[:500]).all()
     assert (most_correlated(p, anchors, 4, seed=0) == by_strips(p, anchors, 4, seed=0)).all()

@@ -163,10 +163,10 @@ def kernel_predictive(learnt: Conditioning, X: AnyArray, noise_var: AnyArray) ->
     return Predictive(covariance.mean, covariance, noise_var)
 
 # %% ../../nbs/0_foundations/007_gp_posterior.ipynb #a557233d
-def prior_and_features(p: Predictive) -> tuple[Callable[[slice, slice], Floats], Floats] | None:
-    """Blocks of the prior, and F, if p's covariance is the prior less F Fᵀ and it has kept F."""
+def prior_and_features(p: Predictive) -> tuple[Callable[[slice, slice], Floats], Floats, float] | None:
+    """Blocks of a prior K, then F and c, if p's covariance is c²(K − F Fᵀ) and it has kept F."""
     own = p._covariance
     if not isinstance(own, ConditionedCovariance) or own._kept is None or own.learnt.middle is not None:
         return None
-    X, features = own.X[p._points], p._unit * rows_at(own._kept[0], p._points)
-    return lambda down, across: p._unit**2 * own.learnt.kernel(X[down], X[across]), features
+    X, features = own.X[p._points], rows_at(own._kept[0], p._points)
+    return lambda down, across: own.learnt.kernel(X[down], X[across]), features, p._unit

@@ -116,11 +116,9 @@ class StandIn:
 # %% ../../nbs/3_xll/307_standard_errors.ipynb #96ed23e3
 def correlation_blocks(predictions: Mapping[str, Predictive], references: Sequence[Reference]) -> Floats:
     """Each model's correlations on each reference's batches, (M, R, n, b, b)."""
-
-    def of(name: str) -> list[Floats]:
-        return [batch_correlations(predictions[name], each.batches, name) for each in references]
-
-    return np.array(in_parallel(of, predictions))
+    calls = [(p, each.batches, name) for name, p in predictions.items() for each in references]
+    blocks = np.array(in_parallel(lambda call: batch_correlations(*call), calls))
+    return blocks.reshape(len(predictions), len(references), *blocks.shape[1:])
 
 
 def difference_errors(covariance: Floats) -> Floats:
