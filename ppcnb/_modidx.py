@@ -2575,6 +2575,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'ppcnb/planning/surrogates.py'),
                                            'ppcnb.planning.surrogates.Surrogate.__init__': ( '7_planner/surrogates.html#surrogate.__init__',
                                                                                              'ppcnb/planning/surrogates.py'),
+                                           'ppcnb.planning.surrogates.Surrogate.centres': ( '7_planner/surrogates.html#surrogate.centres',
+                                                                                            'ppcnb/planning/surrogates.py'),
                                            'ppcnb.planning.surrogates.Surrogate.chance': ( '7_planner/surrogates.html#surrogate.chance',
                                                                                            'ppcnb/planning/surrogates.py'),
                                            'ppcnb.planning.surrogates.Surrogate.from_standard': ( '7_planner/surrogates.html#surrogate.from_standard',

@@ -12,6 +12,7 @@ import pandas as pd
 
 import ppcnb
 from ppcnb.experiments import findings
+from ppcnb.models import BGP
 from ppcnb.runner.tasks import Result, Task
 from studies.common import lab_tables
 from studies.common.replays import ADAPTING
@@ -59,23 +60,33 @@ def faults(seed: int, dataset: str) -> Result:
     """Noise that grows tenfold with `a`, in 100 rows. Then constant noise in 40, of which one is wild."""
     rng, rows = np.random.default_rng(seed), []
     truth = made_up(dataset, 600, rng)
-    varying = with_noise(truth, 0.03 * 10 ** ((truth.a - 1) / 9), rng)
+    varying = with_noise(truth, sd := 0.03 * 10 ** ((truth.a - 1) / 9), rng)
     held, clean = varying[100:].reset_index(drop=True), with_noise(truth[:40], 0.05, rng)
     slipped = clean.assign(y=clean.y + (clean.index == 0) * rng.choice([-1, 1]) * 10 ** rng.uniform(0, 2))
     warnings.simplefilter("ignore", ppcnb.PPCWarning)
+    quiet, noisy = (held.a < 2.8).to_numpy(), (held.a > 8.2).to_numpy()
+
+    def widths(lower: np.ndarray, upper: np.ndarray) -> dict:
+        return {
+            "coverage": held.y.between(lower, upper)[noisy].mean(),
+            "width_ratio": (upper - lower)[quiet].mean() / (upper - lower)[noisy].mean(),
+        }
+
     for name, model in ADAPTING.items():
         found, *others = (
             ppcnb.plan(runs, "y", model=model).predict(held.drop(columns="y"))
             for runs in (varying[:100], clean, slipped)
         )
-        quiet, noisy, widths = held.a < 2.8, held.a > 8.2, found.upper_95 - found.lower_95
         before, after = (np.linalg.norm(each.prediction - truth.y[100:].to_numpy()) for each in others)
-        scores = {
-            "coverage": held.y.between(found.lower_95, found.upper_95)[noisy].mean(),
-            "width_ratio": widths[quiet].mean() / widths[noisy].mean(),
-            "error_ratio": after / before,
-        }
+        scores = widths(found.lower_95, found.upper_95) | {"error_ratio": after / before}
         rows.append({"dataset": dataset, "seed": seed, "model": name} | scores)
+    # The control is told every row's noise, so the rest of its width is uncertainty about the function.
+    X, noises = truth.drop(columns="y").to_numpy(), sd.to_numpy() ** 2
+    told = BGP().fit(X[:100], varying.y[:100], noise_var=noises[:100]).predict(X[100:])
+    reach = 1.96 * np.sqrt(told.var + noises[100:])
+    rows.append(
+        {"dataset": dataset, "seed": seed, "model": "told"} | widths(told.mean - reach, told.mean + reach)
+    )
     return Result({"calibration_faults": rows})
 
 

@@ -202,6 +202,20 @@ def test_a_far_candidate_is_not_recommended_and_its_figures_are_finite():
     assert float(made.verdict.split("to expect is ")[1].split()[0]) < rows.y.max()
 
 
+def test_a_vague_guess_on_a_logarithmic_scale_stays_near_the_results(lab):
+    rows = lab_tables.settings("p3ht")
+    rows = rows.iloc[np.random.default_rng(10).permutation(len(rows))]
+    found = predicted(ppcnb.plan(rows[:40], "y", seed=10), rows[40:])
+    assert found.upper_95.max() > 50 * rows.y.max() and found.prediction.max() < 2 * rows.y.max()
+    assert found.prediction.between(found.lower_95, found.upper_95).all()
+
+
+def test_exponential_growth_is_followed_far_beyond_the_results():
+    rows = table(lambda a, b: 5 * a + b, 30, noise=0.02).eval("y = exp(y)")
+    found = ppcnb.plan(rows, "y").predict(pd.DataFrame({"a": [1.5], "b": [0.5]}))
+    assert_allclose(found.prediction, np.exp(8), rtol=0.1)
+
+
 def test_a_linear_law_in_many_inputs_is_learnt_as_well_as_by_ridge():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(250, 30))

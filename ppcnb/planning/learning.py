@@ -63,7 +63,7 @@ class Learn:
         for name in (name for name in self.y if name in fitted.surrogates):
             model, tolerance = fitted.surrogates[name], self.tolerances.get(name)
             ps.append(model.predict(np.vstack([X, targets])))
-            centre = model.from_standard(ps[-1].mean[len(X) :])
+            centre = model.from_standard(model.centres(ps[-1])[len(X) :])
             reach = model.to_standard(centre + (tolerance or 0)) - model.to_standard(centre)
             allowed.append(reach / 1.96 if tolerance or not self.tolerances else reach + np.inf)
         return ps, np.array(allowed)

@@ -185,11 +185,22 @@ class Surrogate:
         impossible = p.mean - p.mean.clip(*self.to_standard(self.response.bounds))
         return plus_factor(p, impossible[:, None])
 
+    def centres(self, p: Predictive) -> Floats:
+        """The one value to expect at each point, in standard units."""
+        if self.scale.kind == "linear":
+            return p.mean
+        results = self.response.values
+        near = p.mean.clip(
+            *self.to_standard([results.min() - np.ptp(results), results.max() + np.ptp(results)])
+        )
+        pull = np.minimum(self._fit.scaled.std() * p.var, 1.96 * p.std)
+        return near.clip(p.mean - pull, p.mean + pull)
+
     def intervals(self, X: Floats, noisy: bool = True) -> pd.DataFrame:
         """`prediction`, `lower_95` and `upper_95` in the response's own units."""
         parts = [np.empty((3, 0))]
         for p in map(self.predict, in_blocks(X)):
-            parts.append(np.array([p.mean, *p.interval(noisy=noisy)]))
+            parts.append(np.array([self.centres(p), *p.interval(noisy=noisy)]))
         return pd.DataFrame(self.from_standard(np.hstack(parts)).T, columns=INTERVAL)
 
     def chance(self, X: Floats) -> Floats:
