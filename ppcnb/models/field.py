@@ -23,6 +23,7 @@ from .factories import Encoded, Maker, recording_failure
 from .registry import make_model
 from ..support.checks import noting_warnings, warn
 from ..support.helpers import Job, helped
+from ..support.threads import own_threads
 
 # %% ../../nbs/9_internals/914_field.ipynb #fb0b272e
 class HeldOut(NamedTuple):
@@ -38,6 +39,7 @@ def _inner(model: Any) -> Any:
     return model.model if isinstance(model, Encoded) else model
 
 
+@own_threads()
 def held_out(model: Any, split: Split, name: str) -> HeldOut:
     """Fits the model, and predicts the test rows."""
     failures: dict[str, str] = {}
@@ -56,18 +58,18 @@ def held_out(model: Any, split: Split, name: str) -> HeldOut:
 # %% ../../nbs/9_internals/914_field.ipynb #19b9e800
 GUESSED_ROWS = (200, 2000, 20_000)
 QUICK_SECONDS = {
-    "gp": (0.3, 8, 5000),
-    "svgp": (0.8, 1, 1.5),
-    "bbb": (0.6, 0.6, 1),
-    "nng": (0.6, 0.8, 2),
-    "hmc": (0.8, 2.7, 24),
-    "fbnn": (2, 11, 12),
-    "dropout": (0.7, 0.7, 2),
-    "ensemble": (0.5, 0.7, 2),
-    "nkn": (1, 3, 5),
+    "gp": (0.1, 3, 2000),
+    "svgp": (0.6, 1, 2),
+    "bbb": (0.35, 0.4, 1.2),
+    "nng": (0.45, 0.6, 2),
+    "hmc": (0.7, 2.5, 30),
+    "fbnn": (1.6, 10, 12),
+    "dropout": (0.55, 0.6, 3),
+    "ensemble": (0.4, 0.6, 2),
+    "nkn": (0.3, 2.3, 4),
     "nuts": (20, 40, 200),
-    "laplace": (0.5, 0.5, 1),
-    "bgp": (0.3, 1, 6),
+    "laplace": (0.25, 1.4, 9),
+    "bgp": (0.5, 1.3, 8),
     "committee": (3, 8, 20),
     "blind": (0.01, 0.3, 4),
 }
