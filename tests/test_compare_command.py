@@ -16,9 +16,9 @@ from notebooks import ROOT
 from numpy.testing import assert_allclose
 
 import ppcnb
-from ppcnb.core.contract import FitError
 from ppcnb.models.registry import PAPER_MODELS, make_model
 from ppcnb.reports.rankings import TERMS
+from ppcnb.support.checks import FitError
 
 pytestmark = pytest.mark.usefixtures("tables")
 
@@ -238,3 +238,4 @@ def test_light_commands_load_neither_torch_nor_matplotlib(line):
     result = subprocess.run(command, capture_output=True, env=ascii_terminal, check=True)
     imported = set(re.findall(r"\| +(\w+)", result.stderr.decode()))
     assert "click" in imported and not imported & {"torch", "matplotlib"} and result.stdout
+    assert ("pandas" in imported) == (line != "--help")

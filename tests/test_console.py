@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command_line import cli
 
-from ppcnb.core.contract import FitError
+from ppcnb.support.checks import FitError
 
 pytestmark = pytest.mark.usefixtures("tables")
 

@@ -10,9 +10,9 @@ from command_line import Kernel, cli, picks, with_column
 from numpy.testing import assert_allclose
 
 import ppcnb
-from ppcnb.core.contract import FitError
 from ppcnb.models import factories
 from ppcnb.models.registry import PAPER_MODELS
+from ppcnb.support.checks import FitError
 from ppcnb.tal.information import batch_information, gains_in_order
 
 pytestmark = pytest.mark.usefixtures("tables")

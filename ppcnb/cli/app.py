@@ -23,9 +23,8 @@ from typing import Any, TypeVar
 import click
 
 import ppcnb
-from ..core.contract import FitError
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES
-from ..support.checks import SPELLING, PPCWarning
+from ..support.checks import SPELLING, FitError, PPCWarning
 from ..support.helpers import collect_seldom
 from ..support.showing import logger, say
 

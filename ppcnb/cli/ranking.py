@@ -23,7 +23,6 @@ from ppcnb.cli.app import (
     reading_options,
     together,
 )
-from ..core.predictive import Predictive
 from ..models.registry import PAPER_MODELS
 from ..support.guard import Guard
 from ..support.helpers import helped
@@ -249,6 +248,7 @@ def score(
 
     Each file comes from Predictive.save or from compare --out, or is an .npz with a mean and a cov.
     """
+    from ppcnb.core.predictive import Predictive
     from ppcnb.metrics.comparison import compare
     from ppcnb.reports.rankings import (
         RANKING_FILES,

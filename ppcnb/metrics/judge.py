@@ -10,7 +10,6 @@ __all__ = ['ROUNDING', 'Source', 'ALIKE', 'AGREEING', 'SIMULATIONS', 'CHOLESKY_P
 # %% ../../nbs/3_xll/308_judge.ipynb #0ff968cb
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -126,10 +125,10 @@ def _single_factor(p: Predictive) -> list[Floats] | None:
 def simulated_residuals(p: Predictive, seed: int) -> Floats:
     """Draws with unit variance and the noisy correlations of `p`, (SIMULATIONS, n)."""
     seed += 2**32  # the caller may well have drawn y from p with their own seed
-    white = partial(np.random.default_rng(seed).standard_normal, (SIMULATIONS, len(p)))
+    rng, shape = np.random.default_rng(seed), (SIMULATIONS, len(p))
     if len(p) > CHOLESKY_POINTS:
         if strips := _single_factor(p):
-            return through_strips(white(), strips)
+            return through_strips(rng.standard_normal(shape), strips)
         with noting_warnings(quiet=True):
             return (p.sample(SIMULATIONS, seed, noisy=True) - p.mean) / np.sqrt(p.var + p.noise_var)
     correlations = p.corr(noisy=True)
@@ -138,7 +137,7 @@ def simulated_residuals(p: Predictive, seed: int) -> Floats:
     except np.linalg.LinAlgError:  # rounding in single precision, with next to no noise
         values, vectors = np.linalg.eigh(correlations)
         root = vectors * np.sqrt(np.maximum(values, 0))
-    return white() @ root.T
+    return rng.standard_normal(shape) @ root.T
 
 # %% ../../nbs/3_xll/308_judge.ipynb #106a5168
 class FreeScores:

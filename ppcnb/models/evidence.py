@@ -20,11 +20,10 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ..core.contract import FitError
 from ..core.covariance import row_slices
 from ..core.posterior import Conditioning, condition
 from .regressor import Rows
-from ..support.checks import AnyArray, Floats
+from ..support.checks import AnyArray, FitError, Floats
 from ..support.showing import progress_bar
 from ..support.threads import muted, torch_turn
 

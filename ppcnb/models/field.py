@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.contract import FitError, fit_in_place
+from ..core.contract import fit_in_place
 from ..core.predictive import Predictive, checked_predictive
 from ..data.datasets import Split
 from ..metrics.batches import choose_batches
 from ..metrics.cross_normalised import batch_correlations
 from .factories import Encoded, Maker, recording_failure
 from .registry import make_model
-from ..support.checks import noting_warnings, warn
+from ..support.checks import FitError, noting_warnings, warn
 from ..support.helpers import Job, helped
 from ..support.threads import own_threads
 

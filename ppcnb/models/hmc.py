@@ -17,12 +17,11 @@ import torch
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
-from ..core.contract import FitError
 from .network import FusedStack, TorchStack, activations
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
 from .sampled import Network
-from ..support.checks import as_count, as_flag, as_positive, warn
+from ..support.checks import FitError, as_count, as_flag, as_positive, warn
 from ..support.showing import progress_bar
 
 # %% ../../nbs/1_models/109_hmc.ipynb #53ad25bf

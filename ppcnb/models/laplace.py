@@ -15,7 +15,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.contract import FitError
 from ..core.covariance import FactorCovariance
 from ..core.predictive import Predictive
 from .linear import latent_variances, precision_root
@@ -24,7 +23,7 @@ from .registry import setting
 from .regressor import Rows
 from .sampled import TrainedNetwork
 from .training import Adam, gaussian_score, train
-from ..support.checks import as_positive
+from ..support.checks import FitError, as_positive
 
 # %% ../../nbs/1_models/116_laplace.ipynb #f97696d1
 def jacobian(architecture: Architecture, weights: Tensor, X: Tensor) -> Tensor:

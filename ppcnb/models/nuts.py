@@ -17,13 +17,12 @@ from pyro.infer import mcmc
 from pyro.infer.autoguide import init_to_value
 from torch import Tensor
 
-from ..core.contract import FitError
 from .hmc import NOISE_PRIOR, PRIOR_VAR_PRIOR, mixing_report
 from .network import Architecture, forward
 from .registry import BY_BUDGET, setting
 from .regressor import Rows
 from .sampled import Network
-from ..support.checks import as_count, as_positive, warn
+from ..support.checks import FitError, as_count, as_positive, warn
 from ..support.showing import progress_bar
 from ..support.threads import muted
 

@@ -14,12 +14,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..core.contract import FitError, Model
+from ..core.contract import Model
 from ..core.predictive import Predictive, rescaled
 from .inputs import Factors, indicators
 from .registry import BUDGET_NAMES, BY_BUDGET, budget_settings, setting
 from ppcnb.support.checks import (
     AnyArray,
+    FitError,
     Floats,
     as_choice,
     as_count,

@@ -16,14 +16,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..core.contract import FitError
 from ..core.covariance import sample_moments
 from ..core.predictive import Predictive
 from .network import Architecture, make_stack, noise_head
 from .registry import budget_steps, setting
 from .regressor import Rows
 from .training import Plan, TorchRegressor, gaussian_score
-from ..support.checks import as_count, as_positive
+from ..support.checks import FitError, as_count, as_positive
 
 # %% ../../nbs/1_models/106_sampled.ipynb #d4d0cb71
 @dataclass(kw_only=True, eq=False)

@@ -18,8 +18,8 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from ..core.contract import FitError
 from .regressor import Regressor, Rows
+from ..support.checks import FitError
 from ..support.showing import progress_bar
 from ..support.threads import seeded, torch_turn
 
@@ -71,13 +71,13 @@ class Adam(Descent):
         self._squares = [torch.zeros_like(each) for each in self.tensors]
         self._counts = [each.new_zeros((), dtype=torch.float32) for each in self.tensors]
         self._settings: dict[str, Any] = {"beta2": 0.999, "eps": 1e-8, "weight_decay": weight_decay}
-        self._settings |= {"max_exp_avg_sqs": [], "amsgrad": False, "maximize": False, "fused": True}
+        self._settings |= {"amsgrad": False, "maximize": False, "fused": True}
 
     @torch.no_grad()
     def step(self, share: float = 1.0) -> None:
         if moving := self._moving(self._averages, self._squares, self._counts):
-            *parts, counts = moving
-            adam(*parts, state_steps=counts, lr=self.rate * share, beta1=self.momentum, **self._settings)
+            moving.insert(4, [])  # the largest squares so far, which only AMSGrad keeps
+            adam(*moving, lr=self.rate * share, beta1=self.momentum, **self._settings)
 
 # %% ../../nbs/1_models/105_training.ipynb #5aa358c6
 def gaussian_score(y: Tensor, mean: Tensor, variance: Tensor) -> float:

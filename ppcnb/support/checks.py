@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'MOST_DENSE', 'SPELLING', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs',
            'labelled', 'as_nonnegative', 'as_positions', 'varies', 'are_labels', 'check_not_labels', 'as_list',
-           'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'PPCWarning', 'warn', 'noting_warnings',
-           'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows', 'require_agreement']
+           'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'FitError', 'PPCWarning', 'warn',
+           'noting_warnings', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows',
+           'require_agreement']
 
 # %% ../../nbs/9_internals/901_checks.ipynb #c4b3b8a8
 import math
@@ -188,6 +189,10 @@ def option(keyword: str, value: object = None) -> str:
     return SPELLING.get()(keyword, value)
 
 # %% ../../nbs/9_internals/901_checks.ipynb #a4bb04bd
+class FitError(ValueError):
+    """Training broke down, and there is no usable model."""
+
+
 class PPCWarning(UserWarning):
     """The result was computed, but there is a stated reason to doubt it."""
 

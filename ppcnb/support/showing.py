@@ -12,6 +12,7 @@ import base64
 import html
 import io
 import logging
+import math
 import os
 import re
 import sys
@@ -24,13 +25,13 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import pandas as pd
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 import ppcnb
 from .threads import muted
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a command starts its helpers before it imports these
+    import pandas as pd
     from matplotlib.figure import Figure
 
 # %% ../../nbs/9_internals/903_showing.ipynb #546e70c7
@@ -57,7 +58,7 @@ def paragraph(text: str) -> str:
     return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
 
 
-def html_table(table: pd.DataFrame, note: str = "", index: bool = True, exact: bool = False) -> str:
+def html_table(table: "pd.DataFrame", note: str = "", index: bool = True, exact: bool = False) -> str:
     """What a result's `_repr_html_` returns: its table, and below it a paragraph for each line of `note`."""
     cells = table.to_html(
         float_format="{:.10g}".format if exact else short_number,
@@ -77,7 +78,7 @@ def _latex_name(escaped: str) -> str:
     return "{}" * escaped.lstrip().startswith(("[", "*")) + escaped.translate(_LATEX_SIGNS)
 
 
-def latex_table(cells: pd.DataFrame) -> str:
+def latex_table(cells: "pd.DataFrame") -> str:
     """A booktabs `tabular` of cells that are LaTeX already. The names of rows and columns are escaped."""
     style = cells.rename(index=str, columns=str).rename_axis(index=None, columns=None).style
     style.format_index(_latex_name, escape="latex").format_index(_latex_name, axis=1, escape="latex")
@@ -199,7 +200,7 @@ def shown(value: Any) -> str:
         return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
-    if pd.isna(value):
+    if math.isnan(value):
         return "–"
     return f"{value:.4f}" if value == 0 or 5e-5 <= abs(value) < 1e9 else f"{value:.3e}"
 
@@ -210,7 +211,7 @@ def filled_rows(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
     return [list(filled), *map(list, zip(*filled.values()))]
 
 
-def frame_rows(frame: pd.DataFrame) -> list[list[str]]:
+def frame_rows(frame: "pd.DataFrame") -> list[list[str]]:
     """The header and the rows of a frame, its index first."""
     records = frame.reset_index().to_dict("split")
     return [[shown(value) for value in row] for row in (records["columns"], *records["data"])]
