@@ -87,7 +87,7 @@ def test_each_judge_is_the_baseline_with_the_best_log_likelihood(uci, dataset):
         tracked = on_track(data, track)
         y, references = tracked.split(seed).test.y, judge_references(tracked, seed, track)
         fits = pd.Series({name: reference.log_likelihood(y) for name, reference in references.items()})
-        same = fits.drop("bgp")  # the judges are frozen, and bgp has been entered again since
+        same = fits.drop(["bgp", "committee"])  # these have been entered again since the judges were frozen
         assert_allclose(same, own.set_index("model").log_likelihood[same.index], rtol=1e-4, atol=1e-4)
         assert set(own.judge) == {fits.idxmax()}
 

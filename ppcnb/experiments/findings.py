@@ -198,7 +198,9 @@ def models(load: Load = load_results) -> pd.DataFrame:
         return by_dataset.groupby("model").mean().rename_axis(columns=None)
 
     tasks = load("leaderboard_tasks")
-    seconds = tasks.cpu_seconds.groupby(tasks.kind.str.extract(r"(?:fit|judged)-.*-(\w+)$")[0]).median()
+    kinds = tasks.kind.str.extract(r"(?P<stage>fit|judged)-.*-(?P<model>\w+)$")
+    # The fits that made the judges ran side by side, so their times come before those of later entries.
+    seconds = tasks.cpu_seconds.groupby([kinds.model, kinds.stage]).median().groupby("model").first()
     picks = _wide(load("picks"), "gain").groupby("dataset").mean().mean()
     table = mean(load("leaderboard"), "free_gain").assign(picks=picks, seconds=seconds)
     return table.dropna(subset="seconds").sort_values("random", ascending=False)
