@@ -210,10 +210,12 @@ def test_a_vague_guess_on_a_logarithmic_scale_stays_near_the_results(lab):
     assert found.prediction.between(found.lower_95, found.upper_95).all()
 
 
-def test_exponential_growth_is_followed_far_beyond_the_results():
-    rows = table(lambda a, b: 5 * a + b, 30, noise=0.02).eval("y = exp(y)")
-    found = ppcnb.plan(rows, "y").predict(pd.DataFrame({"a": [1.5], "b": [0.5]}))
-    assert_allclose(found.prediction, np.exp(8), rtol=0.1)
+@pytest.mark.parametrize(("noise", "a", "slack"), [(0.02, 1.5, 0.1), (0.1, 2, 0.5)])
+def test_exponential_growth_is_followed_far_beyond_the_results(noise, a, slack):
+    made = ppcnb.plan(table(lambda a, b: 5 * a + b, 30, noise).eval("y = exp(y)"), "y")
+    found = made.predict(pd.DataFrame({"a": [a, *np.linspace(1, 8, 50)], "b": 0.5}))
+    assert_allclose(found.prediction[0], np.exp(5 * a + 0.5), rtol=slack)
+    assert found.prediction.between(found.lower_95, found.upper_95).all()
 
 
 def test_a_linear_law_in_many_inputs_is_learnt_as_well_as_by_ridge():

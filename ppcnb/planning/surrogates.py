@@ -193,8 +193,8 @@ class Surrogate:
         near = p.mean.clip(
             *self.to_standard([results.min() - np.ptp(results), results.max() + np.ptp(results)])
         )
-        pull = np.minimum(self._fit.scaled.std() * p.var, 1.96 * p.std)
-        return near.clip(p.mean - pull, p.mean + pull)
+        excess = p.mean - near
+        return near + excess * (np.abs(excess) / (p.std + 1e-12) - 1).clip(0, 1)
 
     def intervals(self, X: Floats, noisy: bool = True) -> pd.DataFrame:
         """`prediction`, `lower_95` and `upper_95` in the response's own units."""
