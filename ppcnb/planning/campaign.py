@@ -122,8 +122,8 @@ class Plan:
         """The rows, in order, with `prediction`, `lower_95` and `upper_95`. `rows` may be a file.
 
         The interval is that of one more measurement or, unless `noisy`, that of the true value. For a
-        response that is modelled on a logarithmic or log-like scale, the prediction is a median, except that a
-        vague one is held to within one range of the results.
+        response that is modelled on a logarithmic or log-like scale, the prediction is a median, except that
+        a vague one is held to within one range of the results.
         """
         return self.predicted(
             self.sheet.reader(rows, "rows", [each.name for each in self.sheet.inputs]), noisy
