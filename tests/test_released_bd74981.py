@@ -81,7 +81,9 @@ def on_yacht(track):
 @pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 @pytest.mark.parametrize("track", ["random", "shift"])
 def test_they_give_an_entry_the_same_scores(uci, track):
-    assert_as_released(on_yacht(track), FOUND["yacht"][track], atol=1e-6)
+    # The gap is to the best baseline, and baselines may be entered again.
+    own = {column: values for column, values in FOUND["yacht"][track].items() if column != "gap"}
+    assert_as_released(on_yacht(track), own, atol=1e-6)
 
 
 # Run folders
