@@ -59,7 +59,7 @@ SELECT = "select runs.csv --y y --pool pool.csv --goal max"
 # fmt: off
 LANDMARKS = [
     fixed("ppcnb compare concrete", command("compare concrete"), 206, "training rows", 8,
-          {"one core": command("compare concrete", one_core=True)}, repeats=2),
+          {"one core": command("compare concrete", one_core=True)}, repeats=5),
     fixed("compare: three GPs on 600 rows", on_larger_gps(compare), 6000, "points", 8,
           {"their covariances": on_larger_gps(lambda named, p, q, y: [len(p.cov()) for p in named.values()])},
           repeats=2),
@@ -71,7 +71,7 @@ LANDMARKS = [
     fixed("compare: three sets of draws", on_draws(compare), 20_000, "points", 4, {},
           watched=True, repeats=2),
     fixed("hmc: one gradient", jobs.hmc_gradient, 206, "rows", 8, {"Pyro": peers.pyro_gradient},
-          watched=True, repeats=2),
+          watched=True, repeats=5),
     fixed("ppcnb select: start-up", command(SELECT), 30, "runs", 3, {"importing pandas": jobs.imports_alone},
           watched=True, repeats=3),
     fixed("select: a large pool", picks("batchmig"), 1_000_000, "candidates, 500 targets, 10 picks", 8, {},
