@@ -3,7 +3,10 @@
 import logging
 import os
 import pickle
+import subprocess
+import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -19,7 +22,7 @@ from ppcnb.metrics import correlation_reliability, decompose
 from ppcnb.models import field, make_model
 from ppcnb.support import helpers, threads
 from ppcnb.support.checks import noting_warnings
-from ppcnb.support.helpers import Agenda, Job, helped
+from ppcnb.support.helpers import Agenda, Job, forking, helped
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppcnb.PPCWarning")
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -45,14 +48,16 @@ def leave_mark(path, caller, dies):
     return os.getpid()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("way", [nullcontext, *[forking] * (sys.platform == "linux")])
 @pytest.mark.parametrize("dies", [False, True])
-def test_a_helper_takes_a_job_and_the_caller_repeats_it_if_the_helper_dies(two_cores, tmp_path, dies):
+def test_a_helper_takes_a_job_and_the_caller_repeats_it_if_the_helper_dies(two_cores, tmp_path, dies, way):
     mark = tmp_path / "mark"
     jobs = [
         Job("b", 1, partial(leave_mark, mark, os.getpid(), dies)),
         Job("a", 2, partial(wait_for, mark), False),
     ]
-    with helped(1, os.getpid) as share:
+    with way(), helped(1, os.getpid) as share:
         worker, _ = share(jobs)
     assert (worker == os.getpid()) == dies
     assert threads.cores() == 2
@@ -108,6 +113,16 @@ def test_fits_by_a_helper_are_those_of_the_caller(two_cores, monkeypatch, tmp_pa
     there = fitted()
     np.testing.assert_equal(there, here)
     assert here[1] == {3: ("hmc",)} and "too few to judge" in here[2][0]
+
+
+def test_the_command_gives_the_same_table_on_one_core_and_with_helpers():
+    line = "-m ppcnb compare ishigami --train 40 --repeats 2 --models gp,bgp,hmc,dropout,nng --json"
+
+    def table(cores):
+        variables = os.environ | {"OMP_NUM_THREADS": cores}
+        return subprocess.check_output([sys.executable, *line.split()], env=variables)
+
+    assert table("1") == table("3") != b""
 
 
 @pytest.mark.parametrize("name", ["svgp", "nkn", "fbnn", "blind", "laplace"])

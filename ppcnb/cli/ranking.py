@@ -6,6 +6,7 @@
 __all__ = ['scale_option', 'split_options', 'compare', 'score']
 
 # %% ../../nbs/9_internals/918_compare_commands.ipynb #8016bcf5
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ppcnb.cli.app import (
+    OWN_PROCESS,
     collected_warnings,
     column_options,
     fitting_options,
@@ -23,9 +25,9 @@ from ppcnb.cli.app import (
     reading_options,
     together,
 )
-from ..models.registry import PAPER_MODELS
+from ..models.registry import MODEL_CLASSES, PAPER_MODELS
 from ..support.guard import Guard
-from ..support.helpers import helped
+from ..support.helpers import forking, helped
 from ..support.showing import say
 
 if TYPE_CHECKING:
@@ -45,6 +47,16 @@ def _prepare_helper(names: Sequence[str]) -> None:
     from ppcnb.models.field import import_models
 
     import_models(names)
+
+
+def _arrange_helpers(ctx: click.Context, names: Sequence[str], device: str) -> None:
+    """Helpers are forked where that is safe. Elsewhere one starts now, to do its imports while we do ours."""
+    if device != "cpu":
+        return
+    if sys.platform == "linux" and ctx.obj == OWN_PROCESS and set(names) <= set(MODEL_CLASSES):
+        ctx.with_resource(forking())
+    elif len(names) > 3:
+        ctx.with_resource(helped(1, partial(_prepare_helper, names)))
 
 
 def _keywords(dataset: str | None, budget: str, device: str, name: str) -> dict[str, Any]:
@@ -184,8 +196,7 @@ def compare(
     DATA is one or more CSV, TSV or xlsx files, or one of diabetes (the default), friedman, ishigami, boston,
     concrete, energy, wine, yacht, kin8nm, naval and power.
     """
-    is_long = len(models) > 3 and device == "cpu"  # a helper then does its imports while we do ours
-    click.get_current_context().with_resource(helped(int(is_long), partial(_prepare_helper, models)))
+    _arrange_helpers(click.get_current_context(), models, device)
 
     from ppcnb.models.factories import model_factories, sized_models
     from ppcnb.reports.rankings import CompareFolder, ranking_text

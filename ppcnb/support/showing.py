@@ -112,7 +112,9 @@ class Bar(tqdm):
 
 
 # tqdm's usual lock holds a semaphore too, which a process that we stop would leave behind.
-Bar.set_lock(TqdmDefaultWriteLock.th_lock)
+Bar.set_lock(_lock := TqdmDefaultWriteLock.th_lock)
+if hasattr(os, "register_at_fork"):  # a forked process must not find it held by a thread that it lacks
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def progress_bar(total: int | None, label: str, progress: bool | None = None, unit: str = "step") -> tqdm:
