@@ -51,7 +51,7 @@ def by_strips(
 # %% ../../nbs/3_xll/302_batches.ipynb #aee6e346
 SCREENED_FROM = 2000
 SPARE = 5
-ROUGHNESS = 0.001  # the bound that we allow, beside a typical point's latent share of its variance
+ROUGHNESS = 0.001  # the rounding that we allow, as a fraction of a typical point's latent share of variance
 
 
 def rough_tiles(p: Predictive) -> tuple[Callable[[slice, slice], np.ndarray], Floats]:
