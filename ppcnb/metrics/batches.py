@@ -54,6 +54,19 @@ SPARE = 5
 ROUGHNESS = 0.001  # the rounding that we allow, as a fraction of a typical point's latent share of variance
 
 
+def _rounding(terms: int, squares: Floats) -> Floats:
+    """A bound for each row on the error of its dot products, given the rows' squared lengths."""
+    return (terms + 8) * 1.01 * 2.0**-24 * np.sqrt(squares * squares.max())
+
+
+def _exact_columns(features: Floats, scale: Floats, shares: Floats) -> int:
+    """How many of the first columns need double precision, judged from 200 rows at most."""
+    some, width = slice(None, None, 1 + len(features) // 200), features.shape[1]
+    tails = np.square(features[some, ::-1] * scale[some, None]).cumsum(axis=1)
+    bounds = [np.median(_rounding(k, shares[some] + tails[:, k])) for k in range(0, width, 8)]
+    return max(0, width - 8 * int(np.searchsorted(bounds, ROUGHNESS * np.median(shares))))
+
+
 def rough_tiles(p: Predictive) -> tuple[Callable[[slice, slice], np.ndarray], Floats]:
     """Tiles of the noisy correlations in single precision, and a bound on the rounding in each row."""
     scale = inverse_scale(p.var + p.noise_var)
@@ -65,19 +78,13 @@ def rough_tiles(p: Predictive) -> tuple[Callable[[slice, slice], np.ndarray], Fl
         block *= by[across]
         return single(block, by[down])
 
-    def rounding(terms: int, squares: Floats) -> Floats:
-        return (terms + 8) * 1.01 * 2.0**-24 * np.sqrt(squares * squares.max())
-
     shares = p.var * scale**2
     if (factor := factor_of(p)) is not None:
         unit = single(factor, scale)
-        return lambda down, across: unit[down] @ unit[across].T, rounding(unit.shape[1], shares)
+        return lambda down, across: unit[down] @ unit[across].T, _rounding(unit.shape[1], shares)
     if parts := prior_and_features(p):
         prior, features, c = parts
-        some = slice(None, None, 1 + len(p) // 200)
-        tails = np.square(features[some, ::-1] * (c * scale)[some, None]).cumsum(axis=1)
-        bounds = [np.median(rounding(k, shares[some] + tails[:, k])) for k in range(0, tails.shape[1], 8)]
-        head = max(0, tails.shape[1] - 8 * int(np.searchsorted(bounds, ROUGHNESS * np.median(shares))))
+        head = _exact_columns(features, c * scale, shares)
         exact, unit = features[:, :head], single(features[:, head:], c * scale)
 
         def difference(down: slice, across: slice) -> np.ndarray:
@@ -87,8 +94,8 @@ def rough_tiles(p: Predictive) -> tuple[Callable[[slice, slice], np.ndarray], Fl
             tile = scaled(block, c * scale, down, across)
             return np.subtract(tile, unit[down] @ unit[across].T, out=tile)
 
-        return difference, rounding(unit.shape[1], shares + np.vecdot(unit, unit))
-    return lambda *at: scaled(p.cov(*at), scale, *at), rounding(0, shares)
+        return difference, _rounding(unit.shape[1], shares + np.vecdot(unit, unit))
+    return lambda *at: scaled(p.cov(*at), scale, *at), _rounding(0, shares)
 
 
 def _screened(p: Predictive, length: int, signed: bool) -> tuple[Positions, Floats]:
