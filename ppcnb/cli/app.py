@@ -24,7 +24,7 @@ import click
 
 import ppcnb
 from ..models.registry import BUDGET_NAMES, MODEL_CLASSES
-from ..support.checks import SPELLING, FitError, PPCWarning
+from ..support.checks import SPELLING, FitError, PPCWarning, holding
 from ..support.helpers import collect_seldom
 from ..support.showing import logger, say
 
@@ -77,15 +77,15 @@ class _Lines(logging.Handler):
 
 @contextmanager
 def _speaking() -> Iterator[None]:
-    handler, level, spelling = _Lines(), logger.level, SPELLING.set(_as_flag)
+    handler, level = _Lines(), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with holding(SPELLING, _as_flag):
+            yield
     finally:
         logger.setLevel(level)
         logger.removeHandler(handler)
-        SPELLING.reset(spelling)
 
 # %% ../../nbs/9_internals/917_program.ipynb #f1bbbdd4
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Floats', 'Positions', 'AnyArray', 'MOST_DENSE', 'SPELLING', 'BY_DRAWS', 'as_floats', 'as_vector', 'as_inputs',
            'labelled', 'as_nonnegative', 'as_positions', 'varies', 'are_labels', 'check_not_labels', 'as_list',
-           'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'FitError', 'PPCWarning', 'warn',
+           'as_flag', 'as_count', 'as_positive', 'as_choice', 'option', 'FitError', 'PPCWarning', 'holding', 'warn',
            'noting_warnings', 'unsupported', 'not_linear', 'several_outputs', 'noise_unknown', 'probe_rows',
            'require_agreement']
 
@@ -197,6 +197,16 @@ class PPCWarning(UserWarning):
     """The result was computed, but there is a stated reason to doubt it."""
 
 
+@contextmanager
+def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    """The context variable has this value within the block."""
+    outside = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(outside)
+
+
 _LISTENERS: ContextVar[tuple[tuple[list[str], bool], ...]] = ContextVar("listeners", default=())
 
 
@@ -214,11 +224,8 @@ def warn(message: str) -> None:
 def noting_warnings(quiet: bool = False) -> Iterator[list[str]]:
     """A list that fills with the block's distinct warnings. If `quiet`, they go no further."""
     notes: list[str] = []
-    outside = _LISTENERS.set(((notes, quiet), *_LISTENERS.get()))
-    try:
+    with holding(_LISTENERS, ((notes, quiet), *_LISTENERS.get())):
         yield notes
-    finally:
-        _LISTENERS.reset(outside)
 
 # %% ../../nbs/9_internals/901_checks.ipynb #0c39e277
 BY_DRAWS = (

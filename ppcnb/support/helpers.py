@@ -17,13 +17,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from .checks import holding
 from .showing import in_words, logger
 from .threads import BUSY_HELPERS, cores, muted
 
@@ -65,14 +66,9 @@ def fresh_process() -> Any:
 _FORKING = ContextVar("forking", default=False)
 
 
-@contextmanager
-def forking() -> Iterator[None]:
+def forking() -> AbstractContextManager[None]:
     """Helpers that start within the block are forked."""
-    outside = _FORKING.set(True)
-    try:
-        yield
-    finally:
-        _FORKING.reset(outside)
+    return holding(_FORKING, True)
 
 
 def _serve(pipe: Any, parent: int) -> None:
@@ -171,8 +167,7 @@ def _share(helpers: dict[Any, Any], jobs: Sequence[Job]) -> list[Any]:
     returned: SimpleQueue[tuple[int | None, bytes | None]] = SimpleQueue()
     for process, ready in helpers.items():
         threading.Thread(target=_feed, args=(process, ready, agenda, returned, busy), daemon=True).start()
-    alone = BUSY_HELPERS.set(busy if len(jobs) > 1 else None)
-    try:
+    with holding(BUSY_HELPERS, busy if len(jobs) > 1 else None):
         while (k := agenda.take()) is not None:
             answers[k] = jobs[k].call()
             agenda.finish(k)
@@ -183,8 +178,6 @@ def _share(helpers: dict[Any, Any], jobs: Sequence[Job]) -> list[Any]:
                 continue
             if k is not None:
                 answers[k] = jobs[k].call() if answer is None else pickle.loads(answer)
-    finally:
-        BUSY_HELPERS.reset(alone)
     return [answers[k] for k in range(len(jobs))]
 
 # %% ../../nbs/9_internals/913_helpers.ipynb #3b80b673
@@ -198,7 +191,7 @@ def helped(wanted: int, prepare: Callable[[], None]) -> Iterator[Callable[[Seque
     with ExitStack() as stack:
         stack.enter_context(muted("joblib.externals.loky"))  # it warns when it renews a process
         helpers = dict(_STARTED.get() or {})
-        stack.callback(_STARTED.reset, _STARTED.set(helpers))
+        stack.enter_context(holding(_STARTED, helpers))
         with suppress(OSError, NotImplementedError, AssertionError):  # some processes may not start others
             for _ in range(min(wanted, cores() - 1, MOST_HELPERS) - len(helpers)):
                 process = Forked() if _FORKING.get() else fresh_process()

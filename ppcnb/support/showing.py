@@ -28,6 +28,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 import ppcnb
+from .checks import holding
 from .threads import muted
 
 if TYPE_CHECKING:  # a command starts its helpers before it imports these
@@ -166,17 +167,17 @@ def with_clock(function: Function) -> Function:
     def clocked(*arguments: Any, **keywords: Any) -> Any:
         if _HAS_CLOCK.get() or not is_watched():
             return function(*arguments, **keywords)
-        stop, outside = threading.Event(), _HAS_CLOCK.set(True)
+        stop = threading.Event()
         clock = threading.Thread(target=_tick, args=(stop,), daemon=True)
         # A model has `progress` among its settings.
         if keywords.get("progress", getattr(next(iter(arguments), None), "progress", None)) is False:
             stop.set()
         clock.start()
         try:
-            return function(*arguments, **keywords)
+            with holding(_HAS_CLOCK, True):
+                return function(*arguments, **keywords)
         finally:
             stop.set()
-            _HAS_CLOCK.reset(outside)
             clock.join()
 
     return cast(Function, clocked)

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..support.checks import Floats, Positions, option
+from ..support.checks import Floats, Positions, holding, option
 from ppcnb.tables.cells import (
     KNOWN_UNIT,
     Cell,
@@ -62,14 +62,12 @@ def stop_if_objected() -> None:
 def gathering() -> Iterator[None]:
     """Raises one error for all the objections of the block. It also serves as a decorator."""
     objections = _Objections([], set())
-    outside = _OBJECTIONS.set(objections)
     try:
-        yield
+        with holding(_OBJECTIONS, objections):
+            yield
     except Exception:  # it may be no more than a consequence of the gaps
         if not objections.messages:
             raise
-    finally:
-        _OBJECTIONS.reset(outside)
     if objections.messages:
         raise ValueError("\n".join(dict.fromkeys(objections.messages)))
 
