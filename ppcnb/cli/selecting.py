@@ -7,7 +7,6 @@ __all__ = ['model_options', 'measured_options', 'select', 'predict']
 
 # %% ../../nbs/9_internals/919_select_commands.ipynb #da189216
 from collections.abc import Sequence
-from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from ppcnb.cli.app import (
     reading_options,
     together,
 )
+from ..support.checks import holding
 from ..support.showing import paragraph, say, show_clock
 
 # %% ../../nbs/9_internals/919_select_commands.ipynb #92cc3d22
@@ -181,9 +181,8 @@ def select(measured: Sequence[str], id_name: str | None, goal: Sequence[str], **
 
     if options["q"] is None and not (options["pool"] or options["space"] or options["backtest"]):
         options["q"] = DEFAULT_PICKS  # which the sheet's own open rows must supply
-    context = copy_context()
-    context.run(ON_PICKS.set, partial(_print_picks, has_file=bool(options["out"])))
-    made = context.run(plan, measured, id=id_name, goal=list(goal), **options)
+    with holding(ON_PICKS, partial(_print_picks, has_file=bool(options["out"]))):
+        made = plan(measured, id=id_name, goal=list(goal), **options)
     if not (made.batch or made.backtest):
         click.echo(paragraph(made.verdict))
     if made.backtest:
